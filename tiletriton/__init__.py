@@ -1,0 +1,49 @@
+"""tiletriton: an open back end for cuTile, through Triton, on NVIDIA and AMD GPUs.
+
+Importing it loads none of Triton, MLIR, Julia, cuTile or CuPy.
+"""
+
+from tiletriton import julia
+from tiletriton.api import code_triton, launch, triton_kernel
+from tiletriton.errors import (
+    ArgumentError,
+    BytecodeError,
+    CompileError,
+    DeviceError,
+    FrontEndError,
+    KernelError,
+    TileTritonError,
+    UnsupportedError,
+)
+from tiletriton.frontends.cutile_julia import Constant
+from tiletriton.kernel import Kernel, Report
+from tiletriton.runtime.arrays import ArraySpec
+from tiletriton.runtime.devices import use_rocm
+from tiletriton.shim import install_shim, uninstall_shim
+from tiletriton.targets import Target, target
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "ArraySpec",
+    "BytecodeError",
+    "CompileError",
+    "Constant",
+    "DeviceError",
+    "FrontEndError",
+    "Kernel",
+    "KernelError",
+    "Report",
+    "Target",
+    "TileTritonError",
+    "UnsupportedError",
+    "code_triton",
+    "install_shim",
+    "julia",
+    "launch",
+    "target",
+    "triton_kernel",
+    "uninstall_shim",
+    "use_rocm",
+]

@@ -1,0 +1,154 @@
+"""Which view accesses go through TMA descriptors, and why the others don't."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tiletriton.analysis.flow import users
+from tiletriton.analysis.memory_order import MemoryOrder
+from tiletriton.analysis.operands import MMA, contiguous_axis, feed
+from tiletriton.analysis.scalars import Scalars, tensor_of
+from tiletriton.plan import Descriptor, Term
+from tiletriton.targets import Target
+from tiletriton.tileir.ir import Function, Op, hints_for
+from tiletriton.tileir.types import F32, I1, TF32
+
+ALIGNMENT = 16
+MAX_RANK = 5
+#: Tensor maps are kernel parameters, of which there is room for 4 KiB.
+MAX_DESCRIPTORS = 16
+#: A stored tile is staged in shared memory, beside the pipeline's buffers.
+MAX_STORE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Route:
+    """An access through a descriptor, whose dimension `d` is the tile's `axes[d]`."""
+
+    descriptor: Descriptor
+    axes: tuple[int, ...]
+
+
+@dataclass
+class Routing:
+    routes: dict[Op, Route] = field(default_factory=dict)
+    #: For the other view accesses, the reason.
+    refusals: dict[Op, str] = field(default_factory=dict)
+    #: Conversions to tf32 that a descriptor performs during its load.
+    absorbed: set[Op] = field(default_factory=set)
+
+
+def route_accesses(
+    function: Function, scalars: Scalars, target: Target, *, enabled: bool, small_arrays: bool
+) -> Routing:
+    wanted, roundings = _candidates(function)
+    order = MemoryOrder(function)
+    routing = Routing()
+    for op in function.body.walk():
+        if op.name not in ("load_view_tko", "store_view_tko"):
+            continue
+        outcome: Route | str
+        if not target.tma:
+            outcome = f"{target.name} has none"
+        elif not hints_for(op.attributes.get("hints"), target.name).get("allow_tma", True):
+            outcome = "allow_tma is false"
+        elif op not in wanted:
+            outcome = "it serves no mma, and pointers stream as fast"
+        elif not enabled:
+            outcome = "the configuration turns it off"
+        elif op.attributes["order"] != "weak" or not order.is_free(op):
+            outcome = "it is ordered with another access, and TMA runs apart from those"
+        elif len({each.descriptor for each in routing.routes.values()}) >= MAX_DESCRIPTORS:
+            outcome = f"the kernel has {MAX_DESCRIPTORS} descriptors already"
+        else:
+            outcome = _route(op, scalars, small_arrays, op in roundings)
+        if isinstance(outcome, str):
+            routing.refusals[op] = outcome
+            continue
+        routing.routes[op] = outcome
+        if outcome.descriptor.round_to_tf32:
+            routing.absorbed.add(roundings[op])
+    return routing
+
+
+def _candidates(function: Function) -> tuple[set[Op], dict[Op, Op]]:
+    """The accesses that gain from TMA, and the tf32 conversions that their loads could absorb."""
+    readers = users(function.body)
+    ops = list(function.body.walk())
+    wanted, roundings = set(), {}
+    for product in (op for op in ops if op.name in MMA):
+        for group, k_axis in (("lhs", -1), ("rhs", -2)):
+            if (source := feed(product.operand(group))) is None:
+                continue
+            wanted.add(source.load)
+            # Only a K-major operand can go from shared memory straight into the matrix unit.
+            # The others pass through registers, and it is the conversion that sends them there.
+            rounding = source.tf32_rounding
+            if (
+                rounding is not None
+                and source.contiguous_axis == k_axis
+                and source.load.result.number == F32
+                and rounding.attributes["rounding"] == "nearest_even"
+                and all(
+                    len(readers[step.operand("source")]) == 1
+                    for step in source.path[: source.path.index(rounding) + 1]
+                )
+            ):
+                roundings[source.load] = rounding
+    if wanted:
+        wanted.update(op for op in ops if op.name == "store_view_tko")
+    return wanted, roundings
+
+
+def _route(op: Op, scalars: Scalars, small_arrays: bool, round_to_tf32: bool) -> Route | str:
+    view, tensor = op.operand("view").view, tensor_of(op.operand("view"))
+    number, inner = view.tensor.element, contiguous_axis(op)
+    is_store = op.name == "store_view_tko"
+    if tensor is None or view.kind != "partition_view":
+        return "only partition views have one"
+    if number == I1 or number.bits < 8:
+        return f"it can't move {number}"
+    if len(view.tile) > MAX_RANK or sum(size > 1 for size in view.tile) != 2:
+        return f"the tile is not a matrix in an array of at most {MAX_RANK} dimensions"
+    if inner is None:
+        return "no dimension of the tile has stride 1"
+    if view.tile[inner] * number.size < ALIGNMENT:
+        return f"the tile's rows are under {ALIGNMENT} bytes"
+    if not is_store and view.padding not in (None, "zero"):
+        # The hardware's NaN fill is a special NaN that matrix units read as zero.
+        return f"it can't pad with {view.padding}"
+    if is_store and op.operand("value").tile.count * number.size > MAX_STORE_BYTES:
+        return "the tile would take too much shared memory"
+
+    # Unit axes go first, where Triton lets a load or store drop them.
+    axes = sorted(range(len(view.tile)), key=lambda axis: (axis == inner, view.tile[axis] > 1))
+    pointer = tensor[0]
+    extents, strides = ([sizes[view.dim_map[axis]] for axis in axes] for sizes in tensor[1:])
+    base = scalars.term(pointer)
+    shape, steps = (tuple(filter(None, map(scalars.term, each))) for each in (extents, strides))
+    if base is None or base.position is None or len(shape) + len(steps) < 2 * len(axes):
+        return "the array is computed in the kernel, so the host can't describe it"
+    if Term(None, 0) in (*shape, *steps):
+        return "the array is empty or has a zero stride"
+    if not small_arrays and any(not isinstance(n, int) and n.number.bits > 32 for n in extents):
+        return "its coordinates may need 64 bits"
+    if scalars.divisor(pointer) % ALIGNMENT:
+        return f"the array's address is not a multiple of {ALIGNMENT} bytes"
+    # The stride of a dimension of extent 1 is never used, so any legal one will do.
+    unused = [extent == Term(None, 1) for extent in shape[:-1]]
+    pitches = [stride for stride, skip in zip(strides, unused, strict=False) if not skip]
+    if any(scalars.divisor(stride) * number.size % ALIGNMENT for stride in pitches):
+        return f"a stride is not a multiple of {ALIGNMENT} bytes"
+    if is_store and scalars.divisor(extents[-1]) * number.size % ALIGNMENT:
+        return f"rows don't end on a multiple of {ALIGNMENT} bytes, and TMA would store past them"
+    filler = Term(None, ALIGNMENT)
+    descriptor = Descriptor(
+        base=base.position,
+        element=(F32 if number == TF32 else number).name,
+        element_size=number.size,
+        shape=shape,
+        strides=tuple(filler if skip else n for n, skip in zip(steps, unused, strict=False)),
+        block=tuple(view.tile[axis] for axis in axes),
+        round_to_tf32=round_to_tf32,
+    )
+    return Route(descriptor, tuple(axes))

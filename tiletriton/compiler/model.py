@@ -1,0 +1,53 @@
+"""Chooses a kernel's configuration from what it holds and computes, with no trial runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tiletriton.analysis.effects import is_plain
+from tiletriton.analysis.footprint import Footprint, footprint
+from tiletriton.options import Options
+from tiletriton.targets import Target
+from tiletriton.tileir.ir import Function, hints_for
+
+MAX_THREADS = 1024
+
+
+def configure(function: Function, target: Target, given: Options) -> Options:
+    """Fill in what the user's options, and after them the kernel's hints, leave open."""
+    shape = footprint(function)
+    options = given.over(_hinted(function, target))
+    warps = options.num_warps or _warps(shape, target)
+    warps = min(warps, MAX_THREADS // target.warp_size)
+    can_rearrange = is_plain(function)
+    return replace(
+        options,
+        num_warps=warps,
+        num_stages=options.num_stages or _stages(shape, target, options.occupancy or 1),
+        num_ctas=(options.num_ctas or 1) if target.clusters and can_rearrange else 1,
+        tma=target.tma and options.tma is not False,
+        persistent=bool(options.persistent) and can_rearrange,
+    )
+
+
+def _hinted(function: Function, target: Target) -> Options:
+    hints = hints_for(function.hints, target.name)
+    return Options(
+        num_warps=hints.get("num_worker_warps_per_cta"), occupancy=hints.get("occupancy")
+    )
+
+
+def _warps(shape: Footprint, target: Target) -> int:
+    budget = 200 if shape.products else 32
+    warps = 4 if shape.largest_tile > 4 * target.warp_size else 1
+    most = 8 if shape.products else 16
+    while warps < most and shape.live_words > budget * warps * target.warp_size:
+        warps *= 2
+    return warps
+
+
+def _stages(shape: Footprint, target: Target, occupancy: int) -> int:
+    if not shape.stage_bytes:
+        return 1
+    most = 2 if target.vendor.buffer_ops else 3
+    return max(1, min(most, target.shared_memory // occupancy // shape.stage_bytes))

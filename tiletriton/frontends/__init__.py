@@ -1,0 +1,1 @@
+"""The front ends, which turn a kernel and its arguments into bytecode and a flat call."""

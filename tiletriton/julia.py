@@ -1,0 +1,1 @@
+"""Julia kernels, from Python."""

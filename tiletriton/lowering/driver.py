@@ -1,0 +1,110 @@
+"""Lowers a prepared function to a `Program`."""
+
+from __future__ import annotations
+
+import re
+
+from tiletriton.analysis.bounds import Bounds
+from tiletriton.analysis.descriptors import route_accesses
+from tiletriton.analysis.effects import written_parameters
+from tiletriton.analysis.flow import users
+from tiletriton.analysis.scalars import Scalars
+from tiletriton.lowering import (  # noqa: F401  (importing a family registers its rules)
+    atomics,
+    control,
+    conversion,
+    debugging,
+    dot,
+    floats,
+    functions,
+    integers,
+    memory,
+    reduction,
+    shape,
+    storage,
+    views,
+)
+from tiletriton.lowering.context import Context
+from tiletriton.options import Options
+from tiletriton.plan import Parameter, Program, Specialization
+from tiletriton.targets import Target
+from tiletriton.tileir.ir import Function, Module
+from tiletriton.ttir.builder import Builder, i32
+from tiletriton.ttir.values import Type
+
+
+def symbol_for(name: str) -> str:
+    """A name that PTX and AMDGCN accept."""
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)[:200]
+    return plain if plain[:1].isalpha() else f"kernel{plain}"
+
+
+def lower(
+    module: Module,
+    function: Function,
+    specialization: Specialization,
+    target: Target,
+    options: Options,
+) -> Program:
+    """`function` has been through the transforms, and `options` leave nothing open."""
+    scalars = Scalars(function, specialization.facts)
+    small_arrays = specialization.small_arrays
+    symbol = symbol_for(function.name)
+    cx = Context(
+        b=Builder(symbol, function.location),
+        target=target,
+        options=options,
+        small_arrays=small_arrays,
+        globals={variable.name: variable for variable in module.globals},
+        users=users(function.body),
+        bounds=Bounds(function, scalars),
+        routing=route_accesses(
+            function, scalars, target, enabled=bool(options.tma), small_arrays=small_arrays
+        ),
+    )
+    parameters = _declare_parameters(cx, function, specialization)
+    for route in cx.routing.routes.values():
+        if route.descriptor not in cx.descriptors:
+            block = "x".join(map(str, route.descriptor.block))
+            kind = Type(f"!tt.tensordesc<{block}x{route.descriptor.element}>")
+            cx.descriptors[route.descriptor] = cx.b.argument(kind)
+    cx.lower(function.body.ops[:-1])
+    return Program(
+        name=symbol,
+        target=target.name,
+        ttir=cx.b.finish(),
+        options=options,
+        location=function.location,
+        parameters=parameters,
+        descriptors=tuple(cx.descriptors),
+        implicit=tuple(cx.implicit),
+        state=bytes(cx.state),
+        scratch_size=cx.scratch_size,
+        prints=tuple(cx.prints),
+        written=written_parameters(function),
+        small_arrays=small_arrays,
+        remarks=tuple(cx.remarks),
+    )
+
+
+def _declare_parameters(
+    cx: Context, function: Function, specialization: Specialization
+) -> tuple[Parameter, ...]:
+    """Parameters that nothing reads are left out, so a launch need not pack them."""
+    parameters = []
+    for position, value in enumerate(function.body.arguments):
+        if not cx.users[value]:
+            continue
+        kind, divisor = cx.type(value), specialization.facts[position].divisor
+        # Booleans and 8-bit floats travel as bytes.
+        passed = kind if kind.bits > 8 else Type("i8")
+        hints = {"tt.divisibility": i32(divisor)} if divisor > 1 else {}
+        if kind.is_pointer and cx.small_arrays and cx.target.vendor.buffer_ops:
+            hints["tt.pointer_range"] = i32(32)
+        argument = cx.b.argument(passed, hints)
+        is_bool = kind.element == "i1"
+        cx.values[value] = (
+            argument.compare("ne", 0) if is_bool else cx.b.bitcast(argument, kind.element)
+        )
+        parameters.append(Parameter(position, passed.element))
+    return tuple(parameters)

@@ -1,0 +1,113 @@
+"""Floating-point arithmetic, with each op's own rounding and flush-to-zero mode.
+
+Triton's plain division and square root are approximations, and its flush-to-zero is a setting of
+the whole kernel. So NVIDIA gets the exact PTX instruction, and other targets get the same result
+in software.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tiletriton.errors import BytecodeError
+from tiletriton.lowering import rounding
+from tiletriton.lowering.context import Context, rule
+from tiletriton.lowering.conversion import NEAREST, narrow, widen
+from tiletriton.lowering.intrinsics import library, ptx
+from tiletriton.tileir import types as t
+from tiletriton.tileir.ir import Op
+from tiletriton.ttir.values import Value
+
+_PTX_MODES = {
+    NEAREST: "rn",
+    "zero": "rz",
+    "negative_inf": "rm",
+    "positive_inf": "rp",
+    "approx": "approx",
+    "full": "full",
+}
+_OCML_MODES = {"zero": "rtz", "negative_inf": "rtn", "positive_inf": "rtp"}
+_EXTREMES = {"maxf": ("maxnumf", "maximumf"), "minf": ("minnumf", "minimumf")}
+
+
+def flushes(op: Op) -> bool:
+    return bool(op.attributes.get("flush_to_zero")) and op.result.number == t.F32
+
+
+def flushed(op: Op, compute: Callable[..., Value], *operands: Value) -> Value:
+    """Compute, with the op's flush-to-zero applied in software to operands and result."""
+    if not flushes(op):
+        return compute(*operands)
+    return rounding.flush(compute(*map(rounding.flush, operands)))
+
+
+def wide_inputs(cx: Context, op: Op) -> list[Value]:
+    return [widen(cx.get(value), value.number) for value in op.inputs]
+
+
+def _nearest(cx: Context, name: str, *operands: Value) -> Value:
+    kind = operands[0].type
+    if name == "fma":
+        return rounding.fma(*operands)
+    if name == "sqrt":
+        return library(cx, "sqrt", *operands)
+    if name == "div" and kind.element == "f32" and cx.target.vendor.inline_ptx:
+        return cx.b.pure("tt.precise_divf", operands, kind)
+    return cx.b.arith(f"{name}f", *operands)
+
+
+def _portable(cx: Context, name: str, mode: str, *operands: Value) -> Value:
+    """An approximate mode gets the exact result, which is within any bound that it states."""
+    if mode not in rounding.DIRECTED:
+        return _nearest(cx, name, *operands)
+    if name == "div":
+        return rounding.directed_quotient(
+            _nearest(cx, name, *operands), operands[0], operands[1], mode
+        )
+    if name == "sqrt":
+        return rounding.directed_root(_nearest(cx, name, *operands), operands[0], mode)
+    return library(cx, f"{name}_{_OCML_MODES[mode]}", *operands)
+
+
+@rule("addf", "subf", "mulf", "divf", "fma", "sqrt")
+def _arithmetic(cx: Context, op: Op) -> Value:
+    name, number, mode = op.name.removesuffix("f"), op.result.number, op.attributes["rounding"]
+    approximations = {"div": ("approx", "full"), "sqrt": ("approx",)}.get(name, ())
+    if mode not in (NEAREST, *rounding.DIRECTED, *approximations):
+        raise BytecodeError(f"{op.name} can't round by {mode}")
+    if mode in approximations and number == t.F64:
+        mode = NEAREST
+    is_plain = mode == NEAREST and not flushes(op)
+    if is_plain and number in (t.F16, t.BF16) and name not in ("div", "sqrt"):
+        return _nearest(cx, name, *cx.inputs(op))
+
+    # The short types compute in f32, which is long enough that rounding twice does no harm.
+    operands = wide_inputs(cx, op)
+    if cx.target.vendor.inline_ptx and (name == "sqrt" or not is_plain):
+        result = ptx(cx, f"{name}.{_PTX_MODES[mode]}{'.ftz' * flushes(op)}", *operands)
+    else:
+        result = flushed(op, lambda *values: _portable(cx, name, mode, *values), *operands)
+    return narrow(cx, result, number, mode if mode in rounding.DIRECTED else NEAREST)
+
+
+@rule(*_EXTREMES)
+def _extreme(cx: Context, op: Op) -> Value:
+    name = _EXTREMES[op.name][op.attributes["propagate_nan"]]
+    return flushed(op, lambda a, b: cx.b.arith(name, a, b), *cx.inputs(op))
+
+
+@rule("negf")
+def _negate(cx: Context, op: Op) -> Value:
+    return rounding.negate(cx.get(op.operand("source")))
+
+
+@rule("absf")
+def _absolute(cx: Context, op: Op) -> Value:
+    return rounding.magnitude(cx.get(op.operand("source")))
+
+
+@rule("cmpf")
+def _compare(cx: Context, op: Op) -> Value:
+    predicate = op.attributes["ordering"][0] + op.attributes["predicate"]
+    is_short = op.operand("lhs").number.bits <= 8
+    return cx.b.compare(predicate, *(wide_inputs(cx, op) if is_short else cx.inputs(op)))

@@ -1,0 +1,38 @@
+"""Reductions and scans, with any body and any number of operands."""
+
+from __future__ import annotations
+
+from tiletriton.analysis.effects import ACCESSES
+from tiletriton.errors import BytecodeError
+from tiletriton.lowering.context import Context, rule, squeezed_axis
+from tiletriton.lowering.control import run_block
+from tiletriton.lowering.shape import flip
+from tiletriton.tileir.ir import Op
+from tiletriton.ttir.builder import i32
+from tiletriton.ttir.values import Type, Value
+
+
+@rule("reduce", "scan")
+def _combine(cx: Context, op: Op) -> list[Value]:
+    b, operands, body = cx.b, cx.inputs(op), op.regions[0]
+    shape, dim = op.inputs[0].tile.shape, op.attributes["dim"]
+    axis = squeezed_axis(shape, dim)
+    if any(each.name in ACCESSES for each in body.walk()):
+        raise BytecodeError(f"the body of a {op.name} can't access memory")
+    if shape[dim] == 1:
+        return operands
+
+    # Triton's own reverse scan is wrong for some layouts, so the tile is turned round instead.
+    reverse = op.attributes.get("reverse")
+    operands = [flip(each, axis) for each in operands] if reverse else operands
+    attributes = {"axis": i32(axis)} | ({"reverse": "false"} if op.name == "scan" else {})
+    types = [cx.type(result) for result in op.results]
+    combine, results = b.create(f"tt.{op.name}", operands, types, attributes, regions=1)
+    scalars = [Type(each.element) for each in operands]
+    with b.region(combine, 0, scalars * 2) as arguments:
+        # Triton lists all accumulators and then all elements; Tile IR lists them in pairs.
+        pairs = zip(arguments[: len(scalars)], arguments[len(scalars) :], strict=True)
+        cx.in_combiner = True
+        b.effect(f"tt.{op.name}.return", run_block(cx, body, [x for pair in pairs for x in pair]))
+        cx.in_combiner = False
+    return [flip(each, axis) for each in results] if reverse else results

@@ -1,0 +1,69 @@
+"""Constants, globals and block-local allocations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tiletriton.errors import BytecodeError, UnsupportedError
+from tiletriton.lowering.context import BUFFER_ALIGNMENT, Context, rule
+from tiletriton.lowering.control import grid_query
+from tiletriton.lowering.conversion import TF32_SHIFT
+from tiletriton.lowering.memory import from_stored, plain_load
+from tiletriton.tileir import types as t
+from tiletriton.tileir.ir import Op, expect
+from tiletriton.ttir.values import Type, Value
+
+_MAX_BLOCK_SCRATCH = 1 << 30
+
+
+def _held(number: t.Number, bits: int) -> int:
+    return bits << TF32_SHIFT if number == t.TF32 else bits
+
+
+def _to_bytes(number: t.Number, patterns: Sequence[int]) -> bytes:
+    return b"".join(_held(number, bits).to_bytes(number.size, "little") for bits in patterns)
+
+
+@rule("constant")
+def _constant(cx: Context, op: Op) -> Value:
+    """Triton hangs on a constant whose elements differ, so such a one is loaded from memory."""
+    b, kind, number, patterns = cx.b, cx.type(op.result), op.result.number, op.attributes["value"]
+    if len(patterns) == 1:
+        return b.constant(_held(number, int(patterns[0])), kind)
+    table = cx.static((number, patterns), _to_bytes(number, patterns), cx.stored(number))
+    pointers = b.offset(table, b.reshape(b.arange(kind.count), kind.shape))
+    return from_stored(plain_load(pointers), number)
+
+
+@rule("undef")
+def _undefined(cx: Context, op: Op) -> Value | None:
+    return None if op.result.is_token else cx.b.constant(0, cx.type(op.result))
+
+
+@rule("get_global")
+def _global(cx: Context, op: Op) -> Value:
+    variable = cx.globals.get(op.attributes["name"])
+    if variable is None:
+        raise BytecodeError(f"there is no global named {op.attributes['name']!r}")
+    number = expect(t.Number, variable.type.element)
+    data = _to_bytes(number, variable.values) * (variable.type.count // len(variable.values))
+    if number.bits == 4:
+        data = bytes(low | high << 4 for low, high in zip(data[::2], data[1::2], strict=False))
+    return cx.static(variable.name, data, cx.stored(number), max(variable.alignment, 16))
+
+
+@rule("alloca")
+def _allocate(cx: Context, op: Op) -> Value:
+    """Each allocation has an array in "scratch", with one slot for each block."""
+    b, number = cx.b, expect(t.Pointer, op.result.tile.element).pointee
+    size = op.attributes["count"] * number.size
+    size += -size % BUFFER_ALIGNMENT
+    if op.attributes["alignment"] > BUFFER_ALIGNMENT or cx.scratch_size + size > _MAX_BLOCK_SCRATCH:
+        raise UnsupportedError(f"alloca is limited to 1 GiB, aligned to {BUFFER_ALIGNMENT} bytes")
+    block, blocks = b.constant(0, Type("i64")), b.constant(1, Type("i64"))
+    for axis in range(3):
+        block += blocks * b.resize(grid_query(cx, "tt.get_program_id", axis), "i64")
+        blocks *= b.resize(grid_query(cx, "tt.get_num_programs", axis), "i64")
+    offset = blocks * cx.scratch_size + block * size
+    cx.scratch_size += size
+    return cx.buffer("scratch", offset, cx.stored(number))

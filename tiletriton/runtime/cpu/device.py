@@ -1,0 +1,113 @@
+"""The CPU executor as a device."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tiletriton.compiler import cache
+from tiletriton.compiler.pipeline import Job
+from tiletriton.plan import LOG_CAPACITY, LOG_HEADER, Program
+from tiletriton.runtime import printing
+from tiletriton.runtime.arguments import ArrayList, Flat, Grid, Seed
+from tiletriton.runtime.arrays import Array
+from tiletriton.runtime.cpu.effects import Launch, TensorMap
+from tiletriton.runtime.cpu.interpreter import Interpreter
+from tiletriton.runtime.cpu.memory import Memory
+from tiletriton.runtime.cpu.table import Data, from_bits
+from tiletriton.runtime.device import Device, Loaded, Prepared, evaluate
+from tiletriton.transform.persistent import GRID_ARGUMENTS
+
+#: The blocks of a persistent kernel: few, so that each loops, and not a divisor of usual grids.
+_WAVE = 3
+_seeds = random.SystemRandom()
+
+
+class Cpu(Device):
+    target = None
+
+    def load(self, job: Job) -> Loaded:
+        return CpuKernel(cache.lower(job))
+
+    def default_stream(self) -> int:
+        return 0
+
+    def time(self, run: Callable[[int], None], stream: int, *, flush_cache: bool) -> float:
+        start = time.perf_counter()
+        run(stream)
+        return (time.perf_counter() - start) * 1e6
+
+
+class CpuKernel(Loaded):
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._interpreter = Interpreter(program.ttir)
+        self._state = np.frombuffer(bytearray(program.state), np.uint8)
+
+    def prepare(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Prepared:
+        return Prepared(lambda stream: self._run(values, grid), reusable=False)
+
+    def _run(self, values: Sequence[Flat], grid: Grid) -> None:
+        program, memory = self.program, Memory()
+        blocks = (min(math.prod(grid), _WAVE), 1, 1) if program.options.persistent else grid
+        words = self._map(values, memory)
+        log = np.zeros(LOG_CAPACITY if program.prints else 0, np.uint8)
+        scratch = np.zeros(program.scratch_size * math.prod(blocks), np.uint8)
+        supplied = dict(zip(GRID_ARGUMENTS, grid, strict=True))
+        for name, data in (("state", self._state), ("log", log), ("scratch", scratch)):
+            if name in program.implicit:
+                supplied[name] = memory.add(f"the kernel's {name} memory", data)
+
+        maps = [
+            TensorMap(
+                words[each.base],
+                evaluate(each.shape, values),
+                tuple(n * each.element_size for n in (*evaluate(each.strides, values), 1)),
+                each.block,
+                each.round_to_tf32,
+            )
+            for each in program.descriptors
+        ]
+        passed: list[Data] = [words[parameter.position] for parameter in program.parameters]
+        passed += [*maps, *(supplied[name] for name in program.implicit)]
+        formals = self._interpreter.function.body.arguments
+        arguments = [
+            from_bits(value, formal.type) if isinstance(value, int) else value
+            for value, formal in zip(passed, formals, strict=True)
+        ]
+        try:
+            self._interpreter.launch(Launch(memory, blocks), arguments)
+        except BaseException:
+            # Otherwise a failed assertion would count as reported for ever.
+            self._state[:] = np.frombuffer(program.state, np.uint8)
+            raise
+        finally:
+            if program.prints:
+                size = printing.used_bytes(log[:LOG_HEADER].tobytes())
+                printing.show(log[:size].tobytes(), program.prints)
+
+    def _map(self, values: Sequence[Flat], memory: Memory) -> list[int]:
+        """Give every array an address."""
+        words: list[int] = []
+        count = 0
+        for position, value in enumerate(values):
+            count += isinstance(value, Array | ArrayList)
+            name = f"array argument {count}"
+            if isinstance(value, Array):
+                words.append(
+                    memory.add_array(name, value, writable=position in self.program.written)
+                )
+            elif isinstance(value, ArrayList):
+                addresses = [
+                    memory.add_array(f"item {n} of {name}", array, writable=array.writable)
+                    for n, array in enumerate(value.arrays)
+                ]
+                table = np.frombuffer(value.table(addresses), np.uint8)
+                words.append(memory.add(name, table, 8, writable=False))
+            else:
+                words.append(_seeds.getrandbits(32) if isinstance(value, Seed) else value)
+        return words

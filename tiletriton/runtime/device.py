@@ -1,0 +1,51 @@
+"""The interface that every device has."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tiletriton.compiler.pipeline import Job
+from tiletriton.plan import Program, Term
+from tiletriton.runtime.arguments import Flat, Grid
+from tiletriton.targets import Target
+
+
+class Prepared(NamedTuple):
+    """A launch with its arguments packed. `run` takes the stream's handle."""
+
+    run: Callable[[int], None]
+    #: It holds no reference to the arrays, so it may be kept for equal arguments.
+    reusable: bool
+
+
+class Loaded(ABC):
+    """A kernel on a device."""
+
+    program: Program
+
+    @abstractmethod
+    def prepare(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Prepared:
+        """With `dependent`, the kernel may start before the one before it has ended."""
+
+
+class Device(ABC):
+    #: None for the CPU executor, which runs any target's code.
+    target: Target | None
+
+    @abstractmethod
+    def load(self, job: Job) -> Loaded: ...
+
+    @abstractmethod
+    def default_stream(self) -> int:
+        """The stream for arrays whose library has no current one."""
+
+    @abstractmethod
+    def time(self, run: Callable[[int], None], stream: int, *, flush_cache: bool) -> float:
+        """The microseconds that one launch takes."""
+
+
+def evaluate(terms: Sequence[Term], values: Sequence[Flat]) -> tuple[int, ...]:
+    numbers = [term.value if term.position is None else values[term.position] for term in terms]
+    return tuple(number for number in numbers if isinstance(number, int))

@@ -1,0 +1,81 @@
+"""Finds the device that a launch runs on."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tiletriton.errors import DeviceError
+from tiletriton.runtime.arrays import HOST, Place
+from tiletriton.runtime.device import Device
+from tiletriton.targets import Target, target
+
+_EXTRAS = {"cuda": "`cuda` extra (`cuda12` for CUDA 12)", "hip": "`rocm` extra"}
+_VENDORS = {"cuda": "nvidia", "hip": "amd"}
+_preferred: list[str] = []
+
+
+def use_rocm() -> None:
+    """Make AMD the default, for reflection and launches where no array decides."""
+    _preferred[:] = ["hip"]
+
+
+def import_cupy(runtime: str | None = None) -> Any:
+    """CuPy, built for `runtime`."""
+    advice = f"install tiletriton with its {_EXTRAS[runtime or 'cuda']}"
+    try:
+        import cupy
+    except ImportError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise DeviceError(f"launching on a GPU needs CuPy ({cause}); {advice}") from error
+    if runtime not in (None, _runtime_of(cupy)):
+        raise DeviceError(f"the installed CuPy is not built for {runtime}; {advice}")
+    return cupy
+
+
+def _runtime_of(cupy: Any) -> str:
+    return "hip" if cupy.cuda.runtime.is_hip else "cuda"
+
+
+@functools.cache
+def device_at(place: Place) -> Device:
+    if place == HOST:
+        from tiletriton.runtime.cpu.device import Cpu
+
+        return Cpu()
+    from tiletriton.runtime.cuda import Cuda
+    from tiletriton.runtime.hip import Hip
+
+    return {"cuda": Cuda, "hip": Hip}[place.runtime](import_cupy(place.runtime), place.number)
+
+
+@functools.cache
+def why_no_gpu() -> str | None:
+    try:
+        return None if import_cupy().cuda.runtime.getDeviceCount() else "CuPy finds no GPU"
+    except (DeviceError, RuntimeError) as error:
+        return str(error)
+
+
+def default_place() -> Place:
+    """The current GPU, if there is one of the preferred kind, else the host."""
+    if why_no_gpu():
+        return HOST
+    cupy = import_cupy()
+    runtime = _runtime_of(cupy)
+    return Place(runtime, cupy.cuda.runtime.getDevice()) if _preferred in ([], [runtime]) else HOST
+
+
+def default_target() -> Target:
+    place = default_place()
+    found = None if place == HOST else device_at(place).target
+    return found or target(_VENDORS[_preferred[0] if _preferred else "cuda"])
+
+
+def place_of(pointer: int) -> Place:
+    """The GPU that owns an address."""
+    if cause := why_no_gpu():
+        raise DeviceError(cause)
+    cupy = import_cupy()
+    number = cupy.cuda.runtime.pointerGetAttributes(pointer).device if pointer else -1
+    return Place(_runtime_of(cupy), number if number >= 0 else cupy.cuda.runtime.getDevice())

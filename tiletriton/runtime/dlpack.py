@@ -1,0 +1,92 @@
+"""Reads a DLPack capsule in place. The capsule is not consumed, so it frees itself."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any, NamedTuple
+
+from tiletriton.errors import ArgumentError
+from tiletriton.runtime.dtypes import dtype_name
+
+#: Pinned host memory counts as the host's, and managed memory as its GPU's.
+_RUNTIMES = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
+_SIZED_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_NAMED_TYPES = {6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2", 14: "float8_e8m0fnu"}
+_READ_ONLY = 1
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_size_t),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_pointer_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Exported(NamedTuple):
+    pointer: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    dtype: str
+    runtime: str
+    device: int
+    writable: bool
+    capsule: object
+
+
+def read(value: Any) -> Exported:
+    try:
+        try:
+            capsule = value.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            capsule = value.__dlpack__()
+        name = _name_of(capsule)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise ArgumentError(f"the {type(value).__name__} can't be exported: {error}") from error
+    address, flags = _pointer_of(capsule, name), 0
+    if name == b"dltensor_versioned":
+        versioned = _Versioned.from_address(address)
+        tensor, flags = versioned.tensor, versioned.flags
+    else:
+        tensor = _Tensor.from_address(address)
+    if tensor.device_type not in _RUNTIMES or tensor.lanes != 1:
+        raise ArgumentError(
+            f"the {type(value).__name__} has a device or dtype that is not supported"
+        )
+    family = _SIZED_TYPES.get(tensor.code, f"DLPack code {tensor.code}, bits ")
+    runtime = _RUNTIMES[tensor.device_type]
+    return Exported(
+        pointer=tensor.data + tensor.byte_offset,
+        shape=tuple(tensor.shape[: tensor.ndim]),
+        strides=tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None,
+        dtype=dtype_name(_NAMED_TYPES.get(tensor.code, f"{family}{tensor.bits}")),
+        runtime=runtime,
+        device=0 if runtime == "cpu" else tensor.device_id,
+        writable=not flags & _READ_ONLY,
+        capsule=capsule,
+    )

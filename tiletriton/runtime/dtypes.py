@@ -1,0 +1,47 @@
+"""The element types that arrays and scalars may have, under NumPy's names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tiletriton.errors import ArgumentError
+from tiletriton.tileir import types as t
+
+NUMBERS = {
+    "bool": t.I1,
+    **{f"{u}int{n.bits}": n for n in (t.I8, t.I16, t.I32, t.I64) for u in ("", "u")},
+    "float16": t.F16,
+    "bfloat16": t.BF16,
+    "float32": t.F32,
+    "tfloat32": t.TF32,
+    "float64": t.F64,
+    "float8_e4m3fn": t.F8E4M3FN,
+    "float8_e5m2": t.F8E5M2,
+    "float8_e8m0fnu": t.F8E8M0FNU,
+}
+
+#: NumPy's type for each of Tile IR's and TTIR's element names. Integers are signed.
+NUMPY: dict[str, np.dtype[Any]] = {
+    number.name: np.dtype(getattr(ml_dtypes, name, name.removeprefix("t")))
+    for name, number in NUMBERS.items()
+    if not name.startswith("u")
+}
+
+
+def dtype_name(dtype: object) -> str:
+    """The name of a NumPy, CuPy, torch or cuTile dtype, or of a string that spells one."""
+    name = str(dtype).removeprefix("torch.").removesuffix("_")
+    if name not in NUMBERS:
+        try:
+            parsed = np.dtype(dtype)  # type: ignore[call-overload]
+        except (TypeError, ValueError):
+            parsed = None
+        if parsed is not None and not parsed.isnative:
+            raise ArgumentError(f"the dtype {parsed.str} is not in this machine's byte order")
+        name = name if parsed is None else parsed.name
+    if name not in NUMBERS:
+        raise ArgumentError(f"the dtype {name} is not supported; these are: {', '.join(NUMBERS)}")
+    return name

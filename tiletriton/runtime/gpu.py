@@ -1,0 +1,267 @@
+"""Loads and launches kernels through CuPy: the part that CUDA and HIP share."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import random
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tiletriton.compiler import cache
+from tiletriton.compiler.pipeline import Job
+from tiletriton.errors import ArgumentError, DeviceError, Location
+from tiletriton.plan import LOG_CAPACITY, LOG_HEADER, Binary, Program
+from tiletriton.runtime import printing
+from tiletriton.runtime.arguments import ArrayList, Flat, Grid, Seed
+from tiletriton.runtime.arrays import Array, cupy_stream
+from tiletriton.runtime.device import Device, Loaded, Prepared
+from tiletriton.targets import Target, target
+from tiletriton.transform.persistent import GRID_ARGUMENTS
+
+#: Takes the function, three grid and three block sizes, shared memory, the stream, the address
+#: of the parameter pointers, and 0.
+Launcher = Callable[..., None]
+
+_WORD = 8
+_seeds = random.SystemRandom()
+
+
+class Gpu(Device):
+    target: Target
+
+    def __init__(self, cupy: Any, number: int) -> None:
+        self.cupy, self.number = cupy, number
+        self.driver, self.runtime = cupy.cuda.driver, cupy.cuda.runtime
+        with self.active():
+            self.properties = self.runtime.getDeviceProperties(number)
+            try:
+                self.target = target(self.chip_name())
+            except ArgumentError as error:
+                raise DeviceError(f"this GPU is not supported: {error}") from None
+            self.current, self.identity = self.current_query(), self.current_query()()
+
+    @abstractmethod
+    def chip_name(self) -> str: ...
+
+    @abstractmethod
+    def current_query(self) -> Callable[[], int]:
+        """A fast call that identifies the device that is ready for use on this thread."""
+
+    @abstractmethod
+    def configure(self, function: int, program: Program, binary: Binary) -> None:
+        """Prepare a function that was just loaded."""
+
+    @abstractmethod
+    def launcher(self, grid: Grid, threads: int, *, dependent: bool) -> Launcher: ...
+
+    def tensor_maps(self, kernel: GpuKernel, values: Sequence[Flat]) -> list[bytes]:
+        return []
+
+    @contextlib.contextmanager
+    def active(self, location: Location | None = None) -> Iterator[None]:
+        """Make this the thread's device, and report the driver's failures as ours."""
+        try:
+            previous = self.runtime.getDevice()
+            self.runtime.setDevice(self.number)
+            try:
+                yield
+            finally:
+                if previous != self.number:
+                    self.runtime.setDevice(previous)
+        except (RuntimeError, MemoryError) as error:
+            raise DeviceError(f"GPU {self.number} reported: {error}", location) from error
+
+    def load(self, job: Job) -> Loaded:
+        return GpuKernel(self, *cache.build(job))
+
+    def default_stream(self) -> int:
+        return cupy_stream(self.number)()
+
+    def time(self, run: Callable[[int], None], stream: int, *, flush_cache: bool) -> float:
+        runtime = self.runtime
+        with self.active(), contextlib.ExitStack() as cleanup:
+            start, end = runtime.eventCreate(), runtime.eventCreate()
+            cleanup.callback(runtime.eventDestroy, start)
+            cleanup.callback(runtime.eventDestroy, end)
+            # Clearing memory also keeps the GPU busy, so that the launch's host time is hidden.
+            size = 2 * self.properties["l2CacheSize"] if flush_cache else 1 << 20
+            filler = self.cupy.cuda.alloc(size)
+            for _ in range(1 if flush_cache else 16):
+                runtime.memsetAsync(filler.ptr, 0, size, stream)
+            runtime.eventRecord(start, stream)
+            run(stream)
+            runtime.eventRecord(end, stream)
+            runtime.eventSynchronize(end)
+            return float(runtime.eventElapsedTime(start, end)) * 1000
+
+    def upload(self, address: int, data: bytes, stream: int) -> None:
+        source = ctypes.create_string_buffer(data, len(data))
+        kind = self.runtime.memcpyHostToDevice
+        self.runtime.memcpyAsync(address, ctypes.addressof(source), len(data), kind, stream)
+        self.runtime.streamSynchronize(stream)
+
+    def download(self, address: int, size: int, stream: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        kind = self.runtime.memcpyDeviceToHost
+        self.runtime.memcpyAsync(ctypes.addressof(data), address, size, kind, stream)
+        self.runtime.streamSynchronize(stream)
+        return data.raw
+
+    @contextlib.contextmanager
+    def outside_capture(self) -> Iterator[int]:
+        """A stream on which to set a kernel up, whatever the caller's stream is doing."""
+        stream = self.runtime.streamCreateWithFlags(self.runtime.streamNonBlocking)
+        try:
+            yield stream
+        finally:
+            self.runtime.streamDestroy(stream)
+
+
+class Parameters:
+    """The bytes of each kernel parameter, and the array of pointers to them that a launch takes."""
+
+    def __init__(self, items: Sequence[bytes]) -> None:
+        self._data = ctypes.create_string_buffer(b"".join(items))
+        addresses, address = [], ctypes.addressof(self._data)
+        for item in items:
+            addresses.append(address)
+            address += len(item)
+        self._pointers = (ctypes.c_size_t * len(items))(*addresses)
+        self.address = ctypes.addressof(self._pointers)
+
+
+def _word(number: int) -> bytes:
+    """The driver reads as many of these little-endian bytes as the parameter has."""
+    return number.to_bytes(_WORD, "little")
+
+
+class GpuKernel(Loaded):
+    def __init__(self, gpu: Gpu, program: Program, binary: Binary) -> None:
+        self.gpu, self.program, self.binary = gpu, program, binary
+        with gpu.active(program.location):
+            self._module = gpu.cupy.cuda.function.Module()
+            self._module.load(binary.image)
+            self._function: int = self._module.get_function(program.name).ptr
+            gpu.configure(self._function, program, binary)
+            if program.state:
+                with gpu.outside_capture() as stream:
+                    self._state = gpu.cupy.cuda.Memory(len(program.state))
+                    gpu.upload(self._state.ptr, program.state, stream)
+            if program.options.persistent:
+                resident = gpu.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+                    self._function, binary.threads, binary.shared_memory
+                )
+                self._wave = max(resident, 1) * gpu.properties["multiProcessorCount"]
+
+    def prepare(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Prepared:
+        program, gpu, binary = self.program, self.gpu, self.binary
+        blocks, ctas = grid, program.options.num_ctas or 1
+        if program.options.persistent:
+            if math.prod(grid) + self._wave >= 1 << 31:
+                raise ArgumentError("a persistent kernel takes fewer than 2^31 blocks")
+            blocks = (min(math.prod(grid), max(self._wave // ctas, 1)), 1, 1)
+        blocks = (blocks[0] * ctas, blocks[1], blocks[2])
+        launcher = gpu.launcher(blocks, binary.threads, dependent=dependent)
+        head = (self._function, *blocks, binary.threads, 1, 1, binary.shared_memory)
+        used = [values[parameter.position] for parameter in program.parameters]
+        # Only addresses are kept, so that a cached launch holds no array alive.
+        slots = [
+            ArrayList(tuple(a._replace(owner=None) for a in value.arrays))
+            if isinstance(value, ArrayList)
+            else value.pointer
+            if isinstance(value, Array)
+            else value
+            for value in used
+        ]
+        maps = gpu.tensor_maps(self, values)
+        supplied = dict(zip(GRID_ARGUMENTS, grid, strict=True))
+        if program.state:
+            supplied["state"] = self._state.ptr
+        sizes = {
+            "scratch": program.scratch_size * math.prod(blocks),
+            "triton": binary.global_scratch * math.prod(blocks),
+            "log": LOG_CAPACITY if program.prints else 0,
+        }
+        if any(sizes.values()) or not all(isinstance(slot, int) for slot in slots):
+            launch = _StagedLaunch(self, launcher, head, slots, maps, supplied, sizes)
+            return Prepared(launch, reusable=True)
+
+        parameters = self.pack([slot for slot in slots if isinstance(slot, int)], maps, supplied)
+        current, identity = gpu.current, gpu.identity
+
+        def run(stream: int) -> None:
+            if current() == identity:
+                try:
+                    launcher(*head, stream, parameters.address, 0)
+                except RuntimeError as error:
+                    raise DeviceError(
+                        f"{program.name} did not launch: {error}", self.program.location
+                    ) from error
+            else:
+                with gpu.active(program.location):
+                    launcher(*head, stream, parameters.address, 0)
+
+        return Prepared(run, reusable=True)
+
+    def pack(
+        self, scalars: Sequence[int], maps: Sequence[bytes], supplied: dict[str, int]
+    ) -> Parameters:
+        """Triton adds two pointers of its own: global scratch memory, and the profiler's."""
+        implicit = [
+            *(supplied[name] for name in self.program.implicit),
+            supplied.get("triton", 0),
+            0,
+        ]
+        return Parameters([*map(_word, scalars), *maps, *map(_word, implicit)])
+
+
+class _StagedLaunch:
+    """A launch that needs something new each time: a seed, a list's table, scratch or a log."""
+
+    def __init__(
+        self,
+        kernel: GpuKernel,
+        launcher: Launcher,
+        head: tuple[int, ...],
+        slots: Sequence[int | ArrayList | Seed],
+        maps: Sequence[bytes],
+        supplied: dict[str, int],
+        sizes: dict[str, int],
+    ) -> None:
+        self._kernel, self._launcher, self._head = kernel, launcher, head
+        self._slots, self._maps, self._supplied = slots, maps, supplied
+        self._sizes = {name: size for name, size in sizes.items() if size}
+
+    def __call__(self, stream: int) -> None:
+        gpu, program = self._kernel.gpu, self._kernel.program
+        with gpu.active(program.location), contextlib.ExitStack() as cleanup:
+            needs_host = program.prints or any(isinstance(slot, ArrayList) for slot in self._slots)
+            if needs_host and stream and gpu.runtime.streamIsCapturing(stream):
+                raise DeviceError(
+                    "a kernel that prints or takes a list of arrays can't be captured in a graph",
+                    program.location,
+                )
+
+            def allocate(size: int) -> int:
+                address: int = gpu.runtime.mallocAsync(max(size, 1), stream)
+                cleanup.callback(gpu.runtime.freeAsync, address, stream)
+                return address
+
+            def resolve(slot: int | ArrayList | Seed) -> int:
+                if not isinstance(slot, ArrayList):
+                    return _seeds.getrandbits(32) if isinstance(slot, Seed) else slot
+                table = slot.table([array.pointer for array in slot.arrays])
+                gpu.upload(address := allocate(len(table)), table, stream)
+                return address
+
+            supplied = self._supplied | {name: allocate(n) for name, n in self._sizes.items()}
+            if program.prints:
+                gpu.runtime.memsetAsync(supplied["log"], 0, LOG_CAPACITY, stream)
+            parameters = self._kernel.pack(list(map(resolve, self._slots)), self._maps, supplied)
+            self._launcher(*self._head, stream, parameters.address, 0)
+            if program.prints:
+                size = printing.used_bytes(gpu.download(supplied["log"], LOG_HEADER, stream))
+                printing.show(gpu.download(supplied["log"], size, stream), program.prints)

@@ -1,0 +1,21 @@
+"""Turns any library's stream object into the driver's handle."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tiletriton.errors import ArgumentError
+
+
+def stream_handle(stream: Any) -> int:
+    """Takes torch, CuPy and Numba streams, those with `__cuda_stream__`, and raw handles."""
+    if type(stream) is int:
+        return stream
+    for name in ("cuda_stream", "ptr"):
+        if (handle := getattr(stream, name, None)) is not None:
+            return int(handle)
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    if hasattr(stream, "handle"):
+        return int(getattr(stream.handle, "value", stream.handle) or 0)
+    raise ArgumentError(f"a {type(stream).__name__} is not a stream")

@@ -1,0 +1,1 @@
+"""Tile IR: its types and ops, the bytecode reader and a printer."""

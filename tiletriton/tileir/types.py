@@ -1,0 +1,127 @@
+"""The types of Tile IR."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """An integer or floating-point element type."""
+
+    name: str
+    bits: int
+
+    @property
+    def is_float(self) -> bool:
+        return not self.name.startswith("i")
+
+    @property
+    def size(self) -> int:
+        """Bytes that one element takes in memory; the 4-bit types count as one."""
+        return 4 if self.name == "tf32" else (self.bits + 7) // 8
+
+    def __str__(self) -> str:
+        return self.name
+
+
+I1, I4, I8 = Number("i1", 1), Number("i4", 4), Number("i8", 8)
+I16, I32, I64 = Number("i16", 16), Number("i32", 32), Number("i64", 64)
+F16, BF16, TF32 = Number("f16", 16), Number("bf16", 16), Number("tf32", 19)
+F32, F64 = Number("f32", 32), Number("f64", 64)
+F8E4M3FN, F8E5M2 = Number("f8E4M3FN", 8), Number("f8E5M2", 8)
+F8E8M0FNU, F8E5M3FNU = Number("f8E8M0FNU", 8), Number("f8E5M3FNU", 8)
+F4E2M1FN = Number("f4E2M1FN", 4)
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    pointee: Number
+    multicast: bool = False
+
+    @property
+    def size(self) -> int:
+        return 8
+
+    def __str__(self) -> str:
+        return f"ptr<{self.pointee}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    element: Number | Pointer
+    shape: tuple[int, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"tile<{''.join(f'{n}x' for n in self.shape)}{self.element}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    def __str__(self) -> str:
+        return "token"
+
+
+@dataclass(frozen=True, slots=True)
+class TensorView:
+    """An array in global memory. None stands for a size that is known at run time."""
+
+    element: Number
+    shape: tuple[int | None, ...]
+    strides: tuple[int | None, ...]
+    multicast: bool = False
+
+    def __str__(self) -> str:
+        if not self.shape:
+            return f"tensor_view<{self.element}>"
+        shape = "".join(f"{'?' if n is None else n}x" for n in self.shape)
+        strides = ",".join("?" if n is None else str(n) for n in self.strides)
+        return f"tensor_view<{shape}{self.element}, strides=[{strides}]>"
+
+
+@dataclass(frozen=True, slots=True)
+class TileView:
+    """A partition, strided or gather/scatter view: a way to cut tiles from a tensor view.
+
+    Tile dimension `d` lies along tensor dimension `dim_map[d]`, and index `i` starts at element
+    `i * steps[d]`. Along `sparse_dim`, the index is a tile that lists the elements.
+    """
+
+    kind: str
+    tensor: TensorView
+    tile: tuple[int, ...]
+    steps: tuple[int, ...]
+    dim_map: tuple[int, ...]
+    padding: str | None
+    sparse_dim: int | None = None
+
+    def __str__(self) -> str:
+        parts = [f"tile=({'x'.join(map(str, self.tile))})"]
+        if self.kind == "strided_view":
+            parts.append(f"traversal_strides=[{','.join(map(str, self.steps))}]")
+        if self.padding:
+            parts.append(f"padding_value = {self.padding}")
+        parts.append(str(self.tensor))
+        if self.dim_map != tuple(range(len(self.tile))):
+            parts.append(f"dim_map={list(self.dim_map)}")
+        if self.sparse_dim is not None:
+            parts.append(f"sparse_dim={self.sparse_dim}")
+        return f"{self.kind}<{', '.join(parts)}>"
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType:
+    parameters: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+
+Type = Number | Pointer | Tile | Token | TensorView | TileView | FunctionType
+
+TOKEN = Token()
+BOOL = Tile(I1)
+INDEX = Tile(I32)

@@ -1,0 +1,48 @@
+"""Makes a kernel persistent: one wave of blocks, each of which loops over tiles of the grid.
+
+The loads for the next tile then overlap the epilogue of the last one.
+"""
+
+from __future__ import annotations
+
+from tiletriton.tileir.ir import Block, Function, Op, Value
+from tiletriton.tileir.types import INDEX
+from tiletriton.transform.emit import Emitter
+
+GRID_ARGUMENTS = ("grid_x", "grid_y", "grid_z")
+
+
+def make_persistent(function: Function) -> None:
+    """The kernel must be plain (see `analysis.effects`), and its grid under 2³¹ blocks."""
+    outer = Emitter([], function.location)
+    grid = [outer.op("implicit", [INDEX], {"name": name}).result for name in GRID_ARGUMENTS]
+    first = outer.op("get_tile_block_id", [INDEX] * 3, None).result
+    stride = outer.op("get_num_tile_blocks", [INDEX] * 3, None).result
+    total = outer.unsigned("muli", outer.unsigned("muli", grid[0], grid[1]), grid[2])
+
+    linear = Value(INDEX)
+    inner = Emitter([], function.location)
+    row = inner.unsigned("divi", linear, grid[0])
+    block_id = [
+        inner.unsigned("remi", linear, grid[0]),
+        inner.unsigned("remi", row, grid[1]),
+        inner.unsigned("divi", row, grid[1]),
+    ]
+    meanings = {"get_tile_block_id": block_id, "get_num_tile_blocks": grid}
+    function.body.substitute(
+        {
+            old: new
+            for op in function.body.walk()
+            for old, new in zip(op.results, meanings.get(op.name, ()), strict=False)
+        }
+    )
+    inner.ops += function.body.ops[:-1]
+    inner.end("yield", [])
+
+    bounds = {"lower": [first], "upper": [total], "step": [stride], "values": []}
+    attributes = {"unsigned": False, "flatten": True}
+    outer.ops.append(
+        Op("for", bounds, [], attributes, [Block([linear], inner.ops)], outer.location)
+    )
+    outer.end("return", [])
+    function.body.ops = outer.ops
