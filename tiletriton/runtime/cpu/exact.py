@@ -89,12 +89,12 @@ def rounded(high: Data, low: Data, dtype: np.dtype[Any], mode: str) -> Data:
         # `high` may have been rounded onto a tie, which `low` then breaks.
         other = nearest + 2 * gap
         breaks_tie = (gap * low > 0) & (convert(other, dtype) == other)
-        return np.where(breaks_tie, convert(other, dtype), nearest)[()]
+        return where(breaks_tie, convert(other, dtype), nearest)
     error = np.where(gap != 0, gap, low)
     down = (error < 0) & ((mode == "rm") | ((mode == "rz") & (high > 0)))
     up = (error > 0) & ((mode == "rp") | ((mode == "rz") & (high < 0)))
     towards = np.where(up, np.inf, -np.inf).astype(dtype)
-    return np.where(up | down, np.nextafter(nearest, towards), nearest)[()]
+    return where(up | down, np.nextafter(nearest, towards), nearest)
 
 
 def to_tf32(value: Data) -> Data:

@@ -55,7 +55,8 @@ def reinterpret(value: Data, dtype: np.dtype[Any]) -> Data:
 
 def where(condition: Data, taken: Data, other: Data) -> Data:
     """Like `np.where`, but scalars give a scalar."""
-    return np.where(condition, taken, other)[()]
+    chosen: Data = np.where(condition, taken, other)
+    return chosen[()]
 
 
 def convert(value: Data, dtype: Any) -> Data:
