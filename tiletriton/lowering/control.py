@@ -74,6 +74,8 @@ def _counted_loop(cx: Context, op: ir.Op) -> list[Lowered]:
     types = [value.type for value in initial]
     operands = [*(b.resize(bound, wide, signed=signed) for bound in bounds), *initial]
     attributes = {"tt.flatten": "unit"} if op.attributes.get("flatten") else {}
+    if "stages" in op.attributes:
+        attributes["tt.num_stages"] = i32(op.attributes["stages"])
     loop, results = b.create("scf.for", operands, types, attributes, regions=1)
     with b.region(loop, 0, [Type(wide), *types]) as (index, *carried):
         b.effect("scf.yield", run_block(cx, op.regions[0], [b.resize(index, counter), *carried]))
