@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiletriton import targets
 from tiletriton.api import kernel_for
-from tiletriton.errors import ArgumentError, FrontEndError
+from tiletriton.errors import ArgumentError, FrontEndError, TileTritonError
 from tiletriton.frontends import cutile_python
 from tiletriton.kernel import Ready
 from tiletriton.options import Options
@@ -15,6 +15,8 @@ from tiletriton.runtime.streams import stream_handle
 
 _options: dict[str, Any] = {}
 _replaced: list[tuple[Any, str, Any]] = []
+#: Hears of each launch that cuTile's front end lets through: kernel, arguments, and if we took it.
+observer: Callable[[object, Sequence[object], bool], None] | None = None
 
 
 def install_shim(**options: Any) -> None:
@@ -43,12 +45,18 @@ def _ready(grid: object, kernel: object, args: Sequence[object], dependent: bool
     if not isinstance(args, tuple | list):
         raise ArgumentError(f"a kernel's arguments come in a tuple, not a {type(args).__name__}")
     try:
-        return kernel_for(kernel, _options)._find(grid, args, dependent)
-    except (FrontEndError, ArgumentError) as error:
-        # Code that was written for cuTile expects cuTile's own errors.
-        if error.__cause__ is None:
-            raise
+        ready = kernel_for(kernel, _options)._find(grid, args, dependent)
+    except TileTritonError as error:
         cause = error.__cause__
+        if cause is None or not isinstance(error, FrontEndError | ArgumentError):
+            if observer:
+                observer(kernel, args, False)
+            raise
+    else:
+        if observer:
+            observer(kernel, args, True)
+        return ready
+    # Code that was written for cuTile expects cuTile's own errors.
     raise cause
 
 

@@ -13,6 +13,7 @@ import io
 import math
 import struct
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -122,12 +123,12 @@ def _flatten(value: object, annotation: Any, call: Call, depth: int = 0) -> Hash
         return "tuple", *(
             _flatten(*pair, call, depth + 1) for pair in zip(value, nodes, strict=True)
         )
+    if isinstance(value, tuple) and not isinstance(value, Array):
+        raise ArgumentError(f"a {type(value).__name__} is not a plain tuple; pass `tuple(value)`")
     if annotation.KIND != "leaf":
         raise ArgumentError(f"expected a tuple, got {type(value).__name__}")
 
     if (array := as_array(value)) is not None:
-        if annotation.constant:
-            raise ArgumentError("expected a constant, got an array")
         kind = _array_type([array], annotation.array)
         call.add_array(array, _index_bits(kind))
         return "array", kind
@@ -215,9 +216,9 @@ def _constraint(part: Any) -> Any:
     )
 
 
-def _bytecode_version() -> str:
+def _bytecode_version() -> Any:
     versions = importlib.import_module("cuda.tile._compile")._SUPPORTED_VERSIONS
-    return str(max(v for v in versions if (v.major(), v.minor()) <= _NEWEST_BYTECODE).as_string())
+    return max(v for v in versions if (v.major(), v.minor()) <= _NEWEST_BYTECODE)
 
 
 class PythonKernel(Source):
@@ -265,7 +266,7 @@ class PythonKernel(Source):
                 # 1.5 insists on a chip, so it gets one that has every dtype.
                 gpu_code="sm_100" if _version(ct) == OLDEST else None,
                 output_format="tileir_bytecode",
-                bytecode_version=_bytecode_version(),
+                bytecode_version=_bytecode_version().as_string(),
             )
         except ct.TileError as error:
             where = error.loc
@@ -276,24 +277,65 @@ class PythonKernel(Source):
         return output.getvalue()
 
 
-def hooks(
-    launch: Callable[..., None], time: Callable[..., float]
-) -> Iterator[tuple[Any, str, Any]]:
-    """The (module, name, replacement) triples that bring cuTile's launches and timings here.
+#: A module, one of its names, and the value to put there.
+Hook = tuple[Any, str, Any]
+
+
+def _everywhere(module: str, name: str, replacement: object) -> list[Hook]:
+    """Replace a function of cuTile's, also in the modules that have imported it by name."""
+    original = getattr(importlib.import_module(f"cuda.tile.{module}"), name)
+    return [
+        (holder, alias, replacement)
+        for holder in list(sys.modules.values())
+        for alias, value in list(getattr(holder, "__dict__", {}).items())
+        if value is original
+    ]
+
+
+def hooks(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[Hook]:
+    """Bring cuTile's launches and timings here.
 
     Libraries import `exhaustive_search` by name, so the hook lies below it, in its timing.
     """
-    original = importlib.import_module("cuda.tile._cext").launch
-    for module in [cutile(), *sys.modules.values()]:
-        for name, value in list(getattr(module, "__dict__", {}).items()):
-            if value is original and module.__name__ != "cuda.tile._cext":
-                yield module, name, launch
 
     def time_with_timeout(
         stream: Any, grid: Any, kernel: Any, args: Any, timeout: float, *rest: bool
     ) -> tuple[float, None]:
+        warnings.warn("tiletriton does not enforce `single_run_timeout_sec`", stacklevel=2)
         return time(stream, grid, kernel, args, *rest), None
 
-    tuner = importlib.import_module("cuda.tile.tune._tune")
-    yield tuner, "_benchmark", time
-    yield tuner, "benchmark_with_timeout", time_with_timeout
+    cutile()
+    yield (
+        importlib.import_module("cuda.tile.tune._tune"),
+        "benchmark_with_timeout",
+        time_with_timeout,
+    )
+    yield from _everywhere("_cext", "launch", launch)
+    yield from _everywhere("_cext", "_benchmark", time)
+
+
+def compute_capability(target: Target) -> tuple[int, int]:
+    """cuTile knows only NVIDIA's chips. Any other passes for Hopper."""
+    return divmod(target.capability or 90, 10)
+
+
+def stand_ins(emulated: Target | None) -> Iterator[Hook]:
+    """Answer what test suites ask about `tileiras`, and about the GPU where there is none."""
+
+    def constraints(kernel: Any, args: Sequence[object], convention: object) -> list[Any]:
+        signature: Any = PythonKernel(kernel).flatten(args).signature
+        return [_constraint(part) for part in signature]
+
+    compiler = importlib.import_module("cuda.tile._compile")
+    try:
+        compiler._find_compiler_bin()
+    except FileNotFoundError:
+        absent = compiler._CompilerBinary("tileiras", "", "", False)
+        yield from _everywhere("_compile", "_find_compiler_bin", lambda: absent)
+    yield from _everywhere(
+        "_compile", "_get_max_supported_bytecode_version", lambda *_, **__: _bytecode_version()
+    )
+    if emulated:
+        capability = compute_capability(emulated)
+        yield from _everywhere("_cext", "get_compute_capability", lambda *_: capability)
+        yield from _everywhere("_cext", "get_parameter_constraints_from_pyargs", constraints)

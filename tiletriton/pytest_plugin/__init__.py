@@ -1,0 +1,100 @@
+"""Runs an unmodified cuTile Python test suite through the shim.
+
+    pytest -p tiletriton.pytest_plugin
+
+With no GPU, torch's `cuda` tensors and streams stand for the CPU executor.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from tiletriton import targets
+from tiletriton.errors import TileTritonError
+from tiletriton.pytest_plugin import process
+from tiletriton.pytest_plugin.tally import Tally
+from tiletriton.runtime.devices import default_target, why_no_gpu
+
+__all__: list[str] = []
+
+_LEDGER = pytest.StashKey[Path]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("tiletriton")
+    group.addoption(
+        "--tiletriton-cpu",
+        metavar="TARGET",
+        help="run this target's code on the CPU executor, even where there is a GPU",
+    )
+    group.addoption(
+        "--tiletriton-compile",
+        metavar="TARGET",
+        action="append",
+        default=[],
+        help="also compile every launched kernel for this target; may be repeated",
+    )
+    group.addoption(
+        "--tiletriton-report",
+        metavar="FILE",
+        type=Path,
+        help="write each case's outcome to this file as it ends, one line of JSON a case",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A suite's conftest may ask about the GPU as it is imported, so this can't wait."""
+    options = early_config.known_args_namespace
+    folder = tempfile.TemporaryDirectory(prefix="tiletriton-")
+    ledger = early_config.stash[_LEDGER] = Path(folder.name, "launches")
+    ledger.touch()
+    patch = pytest.MonkeyPatch()
+    early_config.add_cleanup(folder.cleanup)
+    early_config.add_cleanup(patch.undo)
+    try:
+        emulated = options.tiletriton_cpu or (why_no_gpu() and default_target())
+        settings = process.Settings(
+            emulated=targets.target(emulated).name if emulated else None,
+            compile_for=[targets.target(each).name for each in options.tiletriton_compile],
+            ledger=str(ledger),
+        )
+        patch.setenv(process.VARIABLE, settings.to_json())
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
+        early_config.add_cleanup(process.activate(settings).close)
+    except TileTritonError as error:
+        raise pytest.UsageError(f"tiletriton: {error}") from error
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if _LEDGER not in config.stash:
+        raise pytest.UsageError(f"tiletriton: load the plugin with `-p {__name__}`")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Tally(config.getoption("tiletriton_report")))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    ledger = item.config.stash[_LEDGER]
+    vars(report)["tiletriton_launches"] = ledger.stat().st_size
+    os.truncate(ledger, 0)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    """A fault ruins a process's GPU context. So its worker ends, and xdist starts another."""
+    failures = item.session.testsfailed
+    result = yield
+    is_worker = hasattr(item.config, "workerinput")
+    if is_worker and item.session.testsfailed > failures and process.gpu_is_ruined():
+        os._exit(1)
+    return result
