@@ -90,7 +90,7 @@ def check_indexable(array: Array, index_bits: int) -> None:
 
 def parse_grid(grid: Any) -> Grid:
     try:
-        sizes = [operator.index(n) for n in (grid if isinstance(grid, Sequence) else [grid])]
+        sizes = [operator.index(n) for n in (grid if isinstance(grid, tuple | list) else [grid])]
     except TypeError:
         raise ArgumentError(f"a grid is one to three integers, not {grid!r}") from None
     if len(sizes) > len(GRID_LIMITS):
@@ -140,13 +140,23 @@ def _encode(value: object, kind: Number | Pointer) -> Flat:
     if isinstance(value, Bits):
         return value.pattern & (1 << 8 * kind.size) - 1
     if isinstance(value, int | np.integer | np.bool_) and not kind.is_float:
-        if not (kind != I1) * -(1 << kind.bits - 1) <= int(value) < 1 << kind.bits:
+        # Tile IR's integers have no sign, so either reading of the bits will do.
+        lowest = 0 if kind == I1 else -(1 << kind.bits - 1)
+        if not lowest <= int(value) < 1 << kind.bits:
             raise ArgumentError(f"{value} is out of range for {kind}")
         return int(value) & (1 << kind.bits) - 1
-    if isinstance(value, numbers.Real | np.generic) and kind.is_float and kind.name in NUMPY:
-        with np.errstate(over="ignore"):
-            return int.from_bytes(np.array(value, NUMPY[kind.name]).tobytes(), "little")
+    if _is_real(value) and kind.is_float and kind.name in NUMPY:
+        try:
+            with np.errstate(over="ignore"):
+                return int.from_bytes(np.array(value, NUMPY[kind.name]).tobytes(), "little")
+        except OverflowError:
+            raise ArgumentError(f"the number is out of range for {kind}") from None
     raise ArgumentError(f"expected a scalar of type {kind}, got {type(value).__name__.lower()}")
+
+
+def _is_real(value: object) -> bool:
+    is_known = isinstance(value, np.generic) and value.dtype.name in NUMBERS
+    return is_known or isinstance(value, numbers.Real)
 
 
 def _fact(value: object, formal: Formal, vector_width: int | None) -> Fact:

@@ -110,7 +110,7 @@ def _reader_for(kind: type) -> Callable[[Any], Array] | None:
         return _from_torch
     if cupy and issubclass(kind, cupy.ndarray):
         return _from_cupy
-    if hasattr(kind, "__dlpack__"):
+    if hasattr(kind, "__dlpack__") and hasattr(kind, "__dlpack_device__"):
         return _from_dlpack
     return None
 
@@ -120,6 +120,8 @@ def _checked(array: Array) -> Array:
         if any(n > 1 and stride < 0 for n, stride in zip(array.shape, array.strides, strict=True)):
             raise ArgumentError("negative strides are not supported; pass a copy of the array")
         array = array._replace(strides=tuple(map(abs, array.strides)))
+    if not array.pointer and array.span:
+        raise ArgumentError("the array has no memory of its own")
     if array.pointer % array.itemsize and array.span:
         raise ArgumentError(f"the array is not aligned to its {array.itemsize}-byte elements")
     return array
@@ -163,11 +165,16 @@ def _torch_stream(number: int) -> Callable[[], int]:
 
 def _from_torch(tensor: Any) -> Array:
     torch, number = sys.modules["torch"], tensor.get_device()
-    if tensor.layout != torch.strided or tensor.is_neg():
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg():
         raise ArgumentError("only plain strided tensors are supported")
     layout = tuple(tensor.shape), tensor.stride(), dtype_name(tensor.dtype)
     if tensor.is_meta:
         return Array(VECTOR_BYTES + tensor.storage_offset() * tensor.itemsize, *layout, None)
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise ArgumentError(
+            f"a {type(tensor).__name__} has no memory of its own; "
+            "pass plain tensors, and under torch.compile launch from a tiletriton.torch_op"
+        )
     if tensor.is_cpu:
         return Array(tensor.data_ptr(), *layout, HOST, owner=tensor)
     if not tensor.is_cuda:
@@ -207,11 +214,16 @@ def _from_cuda_interface(value: Any) -> Array:
 
 
 def _from_dlpack(value: Any) -> Array:
-    if hasattr(value, "__cuda_array_interface__") and _names_stream(value):
-        return _from_cuda_interface(value)
-    found = dlpack.read(value)
+    from tiletriton.runtime.devices import device_at
+
+    place, stream = Place(*dlpack.device(value)), None
+    if place != HOST:
+        if _names_stream(value):
+            return _from_cuda_interface(value)
+        # The exporter makes this stream wait for the array. On CUDA, the protocol spells 0 as 1.
+        stream = device_at(place).default_stream() or int(place.runtime == "cuda")
+    found = dlpack.read(value, stream)
     strides = found.strides or row_major(found.shape)
-    place = Place(found.runtime, found.device)
     return Array(
         found.pointer, found.shape, strides, found.dtype, place, found.writable, None, found
     )
@@ -219,4 +231,4 @@ def _from_dlpack(value: Any) -> Array:
 
 def _names_stream(value: Any) -> bool:
     """DLPack has no way to tell a library's current stream; the CUDA array interface has."""
-    return value.__cuda_array_interface__.get("stream") is not None
+    return getattr(value, "__cuda_array_interface__", {}).get("stream") is not None

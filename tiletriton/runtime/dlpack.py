@@ -53,20 +53,28 @@ class Exported(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None
     dtype: str
-    runtime: str
-    device: int
     writable: bool
     capsule: object
 
 
-def read(value: Any) -> Exported:
+def device(value: Any) -> tuple[str, int]:
+    """The runtime and the device's number."""
+    kind, number = value.__dlpack_device__()
+    if kind not in _RUNTIMES:
+        raise ArgumentError(
+            f"the {type(value).__name__} is on DLPack device type {kind}, which is not supported"
+        )
+    return _RUNTIMES[kind], 0 if _RUNTIMES[kind] == "cpu" else number
+
+
+def read(value: Any, stream: int | None) -> Exported:
     try:
         try:
-            capsule = value.__dlpack__(max_version=(1, 0))
+            capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:
-            capsule = value.__dlpack__()
+            capsule = value.__dlpack__(stream=stream)
         name = _name_of(capsule)
-    except (BufferError, RuntimeError, ValueError) as error:
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"the {type(value).__name__} can't be exported: {error}") from error
     address, flags = _pointer_of(capsule, name), 0
     if name == b"dltensor_versioned":
@@ -74,19 +82,14 @@ def read(value: Any) -> Exported:
         tensor, flags = versioned.tensor, versioned.flags
     else:
         tensor = _Tensor.from_address(address)
-    if tensor.device_type not in _RUNTIMES or tensor.lanes != 1:
-        raise ArgumentError(
-            f"the {type(value).__name__} has a device or dtype that is not supported"
-        )
+    if tensor.lanes != 1:
+        raise ArgumentError("vector dtypes are not supported")
     family = _SIZED_TYPES.get(tensor.code, f"DLPack code {tensor.code}, bits ")
-    runtime = _RUNTIMES[tensor.device_type]
     return Exported(
         pointer=tensor.data + tensor.byte_offset,
         shape=tuple(tensor.shape[: tensor.ndim]),
         strides=tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None,
         dtype=dtype_name(_NAMED_TYPES.get(tensor.code, f"{family}{tensor.bits}")),
-        runtime=runtime,
-        device=0 if runtime == "cpu" else tensor.device_id,
         writable=not flags & _READ_ONLY,
         capsule=capsule,
     )

@@ -10,6 +10,8 @@ from tiletriton.errors import ArgumentError
 def stream_handle(stream: Any) -> int:
     """Takes torch, CuPy and Numba streams, those with `__cuda_stream__`, and raw handles."""
     if type(stream) is int:
+        if stream >> 64:
+            raise ArgumentError(f"{stream} is not a stream's handle")
         return stream
     for name in ("cuda_stream", "ptr"):
         if (handle := getattr(stream, name, None)) is not None:

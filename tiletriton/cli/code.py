@@ -1,0 +1,66 @@
+"""Print one stage of a kernel's compilation. This needs no GPU."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tiletriton import targets
+from tiletriton.analysis.scalars import unwrap
+from tiletriton.compiler import pipeline
+from tiletriton.errors import ArgumentError
+from tiletriton.listing import Listing
+from tiletriton.options import Options
+from tiletriton.plan import Fact, Specialization
+from tiletriton.runtime.arrays import VECTOR_BYTES
+from tiletriton.runtime.devices import default_target
+from tiletriton.tileir.ir import DivBy
+from tiletriton.tileir.reader import MAX_BYTES, read
+from tiletriton.tileir.types import Pointer
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE.tilebc", type=Path, help="Tile IR bytecode")
+    parser.add_argument(
+        "--stage", default="ttir", help=f"{', '.join(pipeline.STAGES)} (default: ttir)"
+    )
+    parser.add_argument(
+        "--target",
+        help="nvidia, amd, or a chip such as sm_90 or gfx942 (default: this GPU, or sm_90)",
+    )
+    parser.add_argument("--name", help="the kernel, where the file holds several")
+    parser.epilog = (
+        "Arrays are taken to be 16-byte aligned and under 2 GiB. "
+        "Of integers, only what the bytecode assumes is known."
+    )
+
+
+def run(arguments: Namespace) -> int:
+    target = targets.target(arguments.target) if arguments.target else default_target()
+    try:
+        with arguments.file.open("rb") as file:
+            bytecode = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ArgumentError(f"can't read {arguments.file}: {error.strerror}") from error
+    facts = () if arguments.stage == "structured" else _assumed(bytecode, arguments.name)
+    job = pipeline.Job(bytecode, arguments.name, Specialization(facts, True), target, Options())
+    Listing(pipeline.render(job, arguments.stage), arguments.stage).write_to(sys.stdout)
+    return 0
+
+
+def _assumed(bytecode: bytes, name: str | None) -> tuple[Fact, ...]:
+    """With no arguments to measure, the bytecode is taken at its word."""
+    formals = pipeline.read_interface(bytecode, name).formals
+    body = read(bytecode).entry(name).body
+    divisors = {
+        value: VECTOR_BYTES if isinstance(formal.type, Pointer) else 1
+        for value, formal in zip(body.arguments, formals, strict=True)
+    }
+    for op in body.ops:
+        if op.name == "assume" and (source := unwrap(op.result)) in divisors:
+            predicate = op.attributes["predicate"]
+            if isinstance(predicate, DivBy):
+                power = min(predicate.divisor & -predicate.divisor, 1 << 30)
+                divisors[source] = max(divisors[source], power)
+    return tuple(Fact(None, divisor) for divisor in divisors.values())
