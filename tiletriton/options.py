@@ -23,6 +23,12 @@ class Options:
     num_ctas: int | None = None
     #: Move the operands and results of `mma` through TMA descriptors, where that is legal.
     tma: bool | None = None
+    #: With `tma`, store through descriptors too.
+    tma_store: bool | None = None
+    #: Unroll short loops over little data, and load what they read twice only once.
+    unroll: bool | None = None
+    #: Start the blocks with the longest loops first, where that is legal.
+    reorder: bool | None = None
     #: Launch one wave of blocks that loop over the grid, where that is legal.
     persistent: bool | None = None
     #: AMD: the side of the matrix instruction, and how many K steps one load packs.
@@ -59,6 +65,9 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "occupancy": (int, range(1, 33), "from 1 to 32"),
     "num_ctas": (int, (1, 2, 4, 8, 16), "a power of two from 1 to 16"),
     "tma": _FLAG,
+    "tma_store": _FLAG,
+    "unroll": _FLAG,
+    "reorder": _FLAG,
     "persistent": _FLAG,
     "matrix_instr_nonkdim": (int, (16, 32), "16 or 32"),
     "kpack": (int, (1, 2), "1 or 2"),

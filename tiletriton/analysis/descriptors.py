@@ -8,6 +8,7 @@ from tiletriton.analysis.flow import users
 from tiletriton.analysis.memory_order import MemoryOrder
 from tiletriton.analysis.operands import MMA, contiguous_axis, feed
 from tiletriton.analysis.scalars import Scalars, tensor_of
+from tiletriton.options import Options
 from tiletriton.plan import Descriptor, Term
 from tiletriton.targets import Target
 from tiletriton.tileir.ir import Function, Op, hints_for
@@ -39,7 +40,7 @@ class Routing:
 
 
 def route_accesses(
-    function: Function, scalars: Scalars, target: Target, *, enabled: bool, small_arrays: bool
+    function: Function, scalars: Scalars, target: Target, options: Options, *, small_arrays: bool
 ) -> Routing:
     wanted, roundings = _candidates(function)
     order = MemoryOrder(function)
@@ -54,7 +55,7 @@ def route_accesses(
             outcome = "allow_tma is false"
         elif op not in wanted:
             outcome = "it serves no mma, and pointers stream as fast"
-        elif not enabled:
+        elif not options.tma or (op.name == "store_view_tko" and not options.tma_store):
             outcome = "the configuration turns it off"
         elif op.attributes["order"] != "weak" or not order.is_free(op):
             outcome = "it is ordered with another access, and TMA runs apart from those"

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tiletriton.analysis.effects import is_plain
 from tiletriton.analysis.footprint import Footprint, footprint
+from tiletriton.analysis.imbalance import growing_axis
 from tiletriton.options import Options
 from tiletriton.targets import Target
 from tiletriton.tileir.ir import Function, hints_for
@@ -26,8 +27,23 @@ def configure(function: Function, target: Target, given: Options) -> Options:
         num_stages=options.num_stages or _stages(shape, target, options.occupancy or 1),
         num_ctas=(options.num_ctas or 1) if target.clusters and can_rearrange else 1,
         tma=target.tma and options.tma is not False,
+        tma_store=target.tma and options.tma is not False and options.tma_store is not False,
+        unroll=options.unroll is not False,
+        reorder=options.reorder is not False
+        and can_rearrange
+        and growing_axis(function) is not None,
         persistent=bool(options.persistent) and can_rearrange,
     )
+
+
+def candidates(function: Function, target: Target, given: Options) -> list[Options]:
+    """The default and its neighbours. What the user has set stays as it is."""
+    default = configure(function, target, given)
+    changes = [
+        Options(num_warps=warps, num_stages=stages) for warps in (4, 8, 16) for stages in (1, 2, 3)
+    ]
+    found = [configure(function, target, given.over(change)) for change in changes]
+    return list(dict.fromkeys([default, *found]))
 
 
 def _hinted(function: Function, target: Target) -> Options:

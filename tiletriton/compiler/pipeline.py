@@ -6,20 +6,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from tiletriton.analysis.imbalance import growing_axis
 from tiletriton.analysis.parameters import Interface, interface
-from tiletriton.compiler.model import configure
+from tiletriton.compiler import model
 from tiletriton.errors import ArgumentError, BytecodeError, CompileError, TileTritonError
 from tiletriton.options import Options
 from tiletriton.plan import Binary, Program, Specialization
 from tiletriton.targets import Target
+from tiletriton.tileir.ir import Function, Module
 from tiletriton.tileir.printer import print_module
 from tiletriton.tileir.reader import read
 from tiletriton.transform.barriers import insert_barriers
+from tiletriton.transform.block_order import run_longest_first
+from tiletriton.transform.common_values import share_common_values
 from tiletriton.transform.dead_code import remove_dead_code
 from tiletriton.transform.dot_order import swap_dot_operands
 from tiletriton.transform.early_exits import remove_early_exits
 from tiletriton.transform.persistent import make_persistent
+from tiletriton.transform.prefetch import prefetch_loops
 from tiletriton.transform.specialize import specialize
+from tiletriton.transform.unroll import unroll_short_loops
 
 STAGES = ("structured", "ttir", "ttgir", "llir", "ptx", "sass", "amdgcn")
 
@@ -52,25 +58,50 @@ def read_interface(bytecode: bytes, name: str | None) -> Interface:
         return interface(read(bytecode).entry(name))
 
 
+def _prepare(job: Job) -> tuple[Module, Function]:
+    """The rewrites that come before the choice of a configuration."""
+    module = read(job.bytecode)
+    function = module.entry(job.name)
+    function.name = job.name or function.name
+    remove_early_exits(function)
+    specialize(function, job.specialization.facts)
+    if job.options.unroll is not False:
+        unroll_short_loops(function)
+    share_common_values(function)
+    remove_dead_code(function)
+    insert_barriers(function)
+    if job.target.matrix_instruction == "wgmma":
+        swap_dot_operands(function)
+        remove_dead_code(function)
+    return module, function
+
+
 def lower(job: Job) -> Program:
     from tiletriton.lowering import driver
 
     with _ill_typed_is_malformed():
-        module = read(job.bytecode)
-        function = module.entry(job.name)
-        function.name = job.name or function.name
-        remove_early_exits(function)
-        specialize(function, job.specialization.facts)
-        remove_dead_code(function)
-        insert_barriers(function)
-        if job.target.matrix_instruction == "wgmma":
-            swap_dot_operands(function)
-            remove_dead_code(function)
-        options = configure(function, job.target, job.options)
+        module, function = _prepare(job)
+        options = model.configure(function, job.target, job.options)
+        if options.reorder and (axis := growing_axis(function)) is not None:
+            run_longest_first(function, axis)
         if options.persistent:
             make_persistent(function)
-            remove_dead_code(function)
+        prefetch_loops(function, options.num_stages or 1)
+        remove_dead_code(function)
         return driver.lower(module, function, job.specialization, job.target, options)
+
+
+def candidates(job: Job) -> list[Options]:
+    """The configurations that are worth timing, the default first."""
+    with _ill_typed_is_malformed():
+        return model.candidates(_prepare(job)[1], job.target, job.options)
+
+
+def plain(job: Job) -> Options:
+    """The configuration that asks the least of Triton, as a reference for the others."""
+    return replace(
+        job.options, num_stages=1, num_ctas=1, tma=False, persistent=False, reorder=False
+    )
 
 
 def build(job: Job) -> tuple[Program, Binary]:

@@ -58,9 +58,7 @@ def lower(
         globals={variable.name: variable for variable in module.globals},
         users=users(function.body),
         bounds=Bounds(function, scalars),
-        routing=route_accesses(
-            function, scalars, target, enabled=bool(options.tma), small_arrays=small_arrays
-        ),
+        routing=route_accesses(function, scalars, target, options, small_arrays=small_arrays),
     )
     parameters = _declare_parameters(cx, function, specialization)
     for route in cx.routing.routes.values():

@@ -27,6 +27,8 @@ Launcher = Callable[..., None]
 
 _WORD = 8
 _seeds = random.SystemRandom()
+#: A graph may replay these at any time, so they are never unloaded.
+_captured: set[GpuKernel] = set()
 
 
 class Gpu(Device):
@@ -190,19 +192,19 @@ class GpuKernel(Loaded):
             return Prepared(launch, reusable=True)
 
         parameters = self.pack([slot for slot in slots if isinstance(slot, int)], maps, supplied)
-        current, identity = gpu.current, gpu.identity
+        current, identity, capturing = gpu.current, gpu.identity, gpu.runtime.streamIsCapturing
 
-        def run(stream: int) -> None:
-            if current() == identity:
-                try:
-                    launcher(*head, stream, parameters.address, 0)
-                except RuntimeError as error:
-                    raise DeviceError(
-                        f"{program.name} did not launch: {error}", self.program.location
-                    ) from error
-            else:
+        def run(stream: int, *, switched: bool = False) -> None:
+            if current() != identity and not switched:
                 with gpu.active(program.location):
-                    launcher(*head, stream, parameters.address, 0)
+                    return run(stream, switched=True)
+            try:
+                if stream and capturing(stream):
+                    _captured.add(self)
+                return launcher(*head, stream, parameters.address, 0)
+            except RuntimeError as error:
+                message = f"{program.name} did not launch: {error}"
+                raise DeviceError(message, program.location) from error
 
         return Prepared(run, reusable=True)
 
@@ -239,11 +241,11 @@ class _StagedLaunch:
         gpu, program = self._kernel.gpu, self._kernel.program
         with gpu.active(program.location), contextlib.ExitStack() as cleanup:
             needs_host = program.prints or any(isinstance(slot, ArrayList) for slot in self._slots)
-            if needs_host and stream and gpu.runtime.streamIsCapturing(stream):
-                raise DeviceError(
-                    "a kernel that prints or takes a list of arrays can't be captured in a graph",
-                    program.location,
-                )
+            if stream and gpu.runtime.streamIsCapturing(stream):
+                if needs_host:
+                    message = "a kernel that prints or takes a list can't be captured in a graph"
+                    raise DeviceError(message, program.location)
+                _captured.add(self._kernel)
 
             def allocate(size: int) -> int:
                 address: int = gpu.runtime.mallocAsync(max(size, 1), stream)

@@ -1,0 +1,1 @@
+"""Times tiletriton beside `tileiras` and the vendor's libraries. Run `python -m bench`."""
