@@ -4,12 +4,13 @@ Importing it loads none of Triton, MLIR, Julia, cuTile or CuPy.
 """
 
 from tiletriton import julia
-from tiletriton.api import code_triton, launch, triton_kernel
+from tiletriton.api import code_triton, export_kernel, launch, load_kernel, triton_kernel
 from tiletriton.errors import (
     ArgumentError,
     BytecodeError,
     CompileError,
     DeviceError,
+    FileError,
     FrontEndError,
     KernelError,
     TileTritonError,
@@ -31,6 +32,7 @@ __all__ = [
     "CompileError",
     "Constant",
     "DeviceError",
+    "FileError",
     "FrontEndError",
     "Kernel",
     "KernelError",
@@ -39,9 +41,11 @@ __all__ = [
     "TileTritonError",
     "UnsupportedError",
     "code_triton",
+    "export_kernel",
     "install_shim",
     "julia",
     "launch",
+    "load_kernel",
     "target",
     "triton_kernel",
     "uninstall_shim",

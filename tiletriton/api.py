@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from tiletriton import targets
 from tiletriton.compiler import cache
 from tiletriton.errors import ArgumentError
 from tiletriton.frontends import cutile_julia, cutile_python
 from tiletriton.frontends.source import Bytecode, Source
+from tiletriton.jit import JitLauncher, Request
 from tiletriton.kernel import Kernel
-from tiletriton.options import Options
+from tiletriton.launcher import Launcher
+from tiletriton.runtime.streams import stream_handle
 from tiletriton.targets import Target
 
-#: The attribute under which a `@ct.kernel` keeps its `Kernel`s, so that they die with it.
-_KERNELS = "_tiletriton_kernels"
+#: The attribute under which a kernel keeps its launchers, so that they die with it.
+_LAUNCHERS = "_tiletriton_launchers"
 
 
 def _source(kernel: object) -> Source:
@@ -34,35 +36,31 @@ def _source(kernel: object) -> Source:
     )
 
 
-def _new_kernel(
-    kernel: object, *, target: str | Target | None = None, name: str | None = None, **options: Any
-) -> Kernel:
-    if not isinstance(name, str | None):
-        raise ArgumentError(f"a kernel's name is a string, not {name!r}")
-    chip = None if target is None else targets.target(target)
-    return Kernel(_source(kernel), chip, name, Options.parse(options))
+def check_options(options: dict[str, Any]) -> None:
+    """Raise now what a launch with these keyword arguments would."""
+    Request.parse(options)
 
 
-@functools.lru_cache(maxsize=1024)
-def _kernels_of(identity: object) -> dict[object, Kernel]:
+@functools.lru_cache(maxsize=256)
+def _launchers_of(identity: object) -> dict[str, Launcher]:
     return {}
 
 
-def kernel_for(kernel: object, options: dict[str, Any]) -> Kernel:
-    """The one `Kernel` that serves all launches of `kernel` with these options."""
-    if cutile_python.is_kernel(kernel):
-        known = vars(kernel).setdefault(_KERNELS, {})
+def kernel_for(kernel: object, options: dict[str, Any]) -> Launcher:
+    """The one launcher that serves all launches of `kernel` with these options."""
+    known: dict[str, Launcher]
+    if cutile_python.is_kernel(kernel) or isinstance(kernel, Source):
+        known = vars(kernel).setdefault(_LAUNCHERS, {})
     elif isinstance(kernel, bytes | bytearray | memoryview):
-        known = _kernels_of(bytes(kernel))
+        known = _launchers_of(bytes(kernel))
     elif cutile_julia.is_julia_value(kernel):
-        known = _kernels_of(cutile_julia.identity(kernel))
+        known = _launchers_of(cutile_julia.identity(kernel))
     else:
         known = {}
     key = repr(options) if options else ""
-    found: Kernel | None = known.get(key)
-    if found is None:
-        found = known[key] = _new_kernel(kernel, **options)
-    return found
+    return known.get(key) or known.setdefault(
+        key, JitLauncher(_source(kernel), Request.parse(options))
+    )
 
 
 def launch(
@@ -76,17 +74,17 @@ def launch(
     """Run a `@ct.kernel`, a Julia function or Tile IR bytecode over a grid of blocks.
 
     The arrays decide the device: host arrays run on the CPU executor, and device arrays on their
-    GPU, on `stream` or else the current stream of their library. `options` are those of
-    `triton_kernel`.
+    GPU, on `stream` or else the current stream of their library. With `dependent`, the kernel may
+    start before its predecessor on the stream ends. `options` are those of `triton_kernel`.
     """
-    kernel_for(kernel, options).launch(grid, *args, stream=stream, dependent=dependent)
+    run, current_stream, _ = kernel_for(kernel, options).find(grid, args, dependent, stream)
+    run(current_stream() if stream is None else stream_handle(stream))
 
 
-def _with_example(kernel: object, args: Sequence[object], **options: Any) -> tuple[Kernel, bool]:
-    if not isinstance(args, tuple | list):
-        raise ArgumentError(f"`args` is a tuple of example arguments, not a {type(args).__name__}")
-    result = _new_kernel(kernel, **options)
-    return result, result._set_example(args)[1]
+def _with_example(kernel: object, args: Sequence[object], **options: Any) -> JitLauncher:
+    launcher = JitLauncher(_source(kernel), Request.parse(options))
+    launcher.example = launcher.describe(args)
+    return launcher
 
 
 def triton_kernel(
@@ -99,13 +97,15 @@ def triton_kernel(
 ) -> Kernel:
     """Compile a kernel for arguments like `args`, where an `ArraySpec` may stand for an array.
 
-    `target` defaults to the arrays' GPU, else the default GPU, else sm_90. `options` override the
-    compiler's choices: `num_warps`, `num_stages`, `occupancy`, `num_ctas`, `tma`, `persistent`,
-    and on AMD `matrix_instr_nonkdim` and `kpack`.
+    `target` defaults to the arrays' GPU, else the default GPU, else sm_90. `options`, such as
+    `num_warps` and `num_stages`, override the compiler's choices. With `tune=True`, the first
+    launch in each size class finds the fastest of the remaining choices.
     """
-    result, for_gpu = _with_example(kernel, args, target=target, name=name, **options)
-    (cache.build if for_gpu else cache.lower)(result._example)
-    return result
+    launcher = _with_example(kernel, args, target=target, name=name, **options)
+    example = launcher.example
+    step = cache.build if example.is_for_gpu else cache.lower
+    step(example.best()[0], isolated=example.tuning is not None)
+    return Kernel(launcher)
 
 
 def code_triton(
@@ -120,4 +120,43 @@ def code_triton(
 
     `stage` is structured, ttir, ttgir or llir, then ptx or sass for NVIDIA and amdgcn for AMD.
     """
-    return _with_example(kernel, args, target=target, **options)[0].code(stage)
+    return Kernel(_with_example(kernel, args, target=target, **options)).code(stage)
+
+
+def export_kernel(
+    kernel: object,
+    args: Sequence[object],
+    path: str | os.PathLike[str],
+    *,
+    targets: Sequence[str | Target] | None = None,
+    fallbacks: Sequence[Sequence[object]] = (),
+    name: str | None = None,
+    **options: Any,
+) -> None:
+    """Compile a kernel for arguments like `args`, and save it in one file for `load_kernel`.
+
+    `targets` defaults to the one that `triton_kernel` would take. `fallbacks` are further example
+    arguments, whose variants a launch tries in order when it does not fit the first.
+    """
+    from tiletriton import export
+
+    if "target" in options or not (targets is None or (type(targets) in (list, tuple) and targets)):
+        raise ArgumentError("`export_kernel` takes `targets`, a list of one or more targets")
+    if not isinstance(fallbacks, tuple | list):
+        raise ArgumentError("`fallbacks` is a list of tuples of example arguments")
+    source, variants = _source(kernel), []
+    for target in [None] if targets is None else targets:
+        launcher = JitLauncher(source, Request.parse({**options, "target": target, "name": name}))
+        for each in (args, *fallbacks):
+            variants.append(export.Variant.of(launcher.describe(each), source.pattern(each)))
+    export.save(export.Archive(launcher.name or variants[0].program.name, tuple(variants)), path)
+
+
+def load_kernel(path: str | os.PathLike[str]) -> Kernel:
+    """Open a file that `export_kernel` wrote. This needs no compiler and no front end.
+
+    The file holds machine code: load only files that you trust.
+    """
+    from tiletriton import export
+
+    return Kernel(export.ExportedLauncher(export.load(path)))

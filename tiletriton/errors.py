@@ -58,3 +58,7 @@ class DeviceError(TileTritonError):
 
 class KernelError(TileTritonError):
     """A running kernel failed an assertion or one of the CPU executor's checks."""
+
+
+class FileError(TileTritonError):
+    """An exported kernel's file can't be written or read, is damaged, or is too new."""

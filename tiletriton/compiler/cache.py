@@ -1,12 +1,67 @@
-"""Keeps recent results of the compiler, so that equal jobs are compiled once."""
+"""The way to the compiler: a result comes from memory, else from disk, else from the pipeline."""
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-from tiletriton.compiler import pipeline
+from tiletriton import settings
+from tiletriton.codec import Format
+from tiletriton.compiler import disk, pipeline
+from tiletriton.compiler.pipeline import Job
+from tiletriton.errors import TileTritonError
+from tiletriton.plan import Binary, Program
+from tiletriton.recent import Recent
 
-_CAPACITY = 256
+T = TypeVar("T")
 
-lower = functools.lru_cache(maxsize=_CAPACITY)(pipeline.lower)
-build = functools.lru_cache(maxsize=_CAPACITY)(pipeline.build)
+
+class Compiled(NamedTuple):
+    program: Program
+    binary: Binary
+
+
+# A key covers the source, so these formats need no history.
+_PROGRAM, _BINARY = Format("program", 1, Program), Format("binary", 1, Compiled)
+_memory: Recent[Any] = Recent(256)
+
+
+def _run(step: Callable[..., T], job: Job, *rest: object, isolated: bool = False) -> T:
+    if not (isolated or settings.isolate()):
+        return step(job, *rest)
+    from tiletriton.compiler import workers
+
+    try:
+        return workers.run(step, job, *rest)
+    except TileTritonError as error:
+        # A crash knows no source line.
+        error.location = error.location or pipeline.read_interface(job.bytecode, job.name).location
+        raise
+
+
+def _cached(form: Format[T], job: Job, make: Callable[[], T]) -> T:
+    def fetch() -> T:
+        name = disk.key(job)
+        if (result := disk.read(form, name)) is None:
+            disk.write(form, name, result := make())
+        return result
+
+    found: T = _memory.get((form, job), fetch)
+    return found
+
+
+def lower(job: Job, *, isolated: bool = False) -> Program:
+    return _cached(_PROGRAM, job, lambda: _run(pipeline.lower, job, isolated=isolated))
+
+
+def build(job: Job, *, isolated: bool = False) -> Compiled:
+    return _cached(_BINARY, job, lambda: Compiled(*_run(pipeline.build, job, isolated=isolated)))
+
+
+def render(job: Job, stage: str) -> str:
+    return _run(pipeline.render, job, stage)
+
+
+def forget() -> None:
+    """Empty the memory, and leave the disk as it is."""
+    _memory.clear()

@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 
-from tiletriton.errors import Location
+from tiletriton.errors import Location, UnsupportedError
+from tiletriton.frontends.patterns import AddressPattern, CallPattern, ScalarPattern
 from tiletriton.runtime.arguments import Call
-from tiletriton.runtime.arrays import as_array
+from tiletriton.runtime.arrays import Array, as_array
 from tiletriton.targets import Target
 
 
@@ -26,6 +27,10 @@ class Source(ABC):
     def bytecode(self, signature: Hashable, target: Target) -> bytes:
         """The Tile IR for calls with this signature."""
 
+    def pattern(self, args: Sequence[object]) -> CallPattern:
+        """How to flatten arguments like these without the front end, and all that it assumed."""
+        raise UnsupportedError("this kind of kernel can't be exported", self.location)
+
 
 class Bytecode(Source):
     """Takes its arguments flat: an array stands for its address alone."""
@@ -43,3 +48,9 @@ class Bytecode(Source):
 
     def bytecode(self, signature: Hashable, target: Target) -> bytes:
         return self._data
+
+    def pattern(self, args: Sequence[object]) -> CallPattern:
+        values = self.flatten(args).values
+        return CallPattern(
+            tuple(AddressPattern() if isinstance(v, Array) else ScalarPattern() for v in values)
+        )

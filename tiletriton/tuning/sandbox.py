@@ -1,0 +1,115 @@
+"""Private copies of the memory that a kernel writes, laid out like the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tiletriton.runtime.arguments import ArrayList, Flat, Seed
+from tiletriton.runtime.arrays import Array
+from tiletriton.runtime.dtypes import NUMBERS, NUMPY
+from tiletriton.tuning.accesses import Accesses
+from tiletriton.tuning.tolerance import agree
+from tiletriton.tuning.workbench import Bytes, Workbench
+
+#: A copy's address equals the original's modulo this.
+_PAGE = 4096
+#: Bytes after a copy that are compared too, to catch a store that runs on.
+_MARGIN = 256
+#: NaN in nearly every float type. An output that a candidate leaves unwritten then shows, even
+#: where the user's array holds the right result already.
+_POISON = 0xFF
+_SEED = 0x5EED5EED
+
+
+@dataclass
+class _Region:
+    """A stretch of the user's memory that overlapping arrays share."""
+
+    start: int
+    size: int = 0
+    is_read: bool = False
+    outputs: list[Array] = field(default_factory=list)
+    copy: int = 0
+    owner: object = None
+
+    def view(self, data: Bytes, array: Array) -> np.ndarray[Any, Any]:
+        strides = [stride * array.itemsize for stride in array.strides]
+        dtype = NUMPY.get(NUMBERS[array.dtype].name, f"u{array.itemsize}")
+        return np.ndarray(array.shape, dtype, data, array.pointer - self.start, strides)
+
+
+def _arrays(values: Sequence[Flat]) -> Iterator[tuple[int, Array]]:
+    for position, value in enumerate(values):
+        for each in value.arrays if isinstance(value, ArrayList) else [value]:
+            if isinstance(each, Array) and each.span:
+                yield position, each
+
+
+def _written_regions(values: Sequence[Flat], accesses: Accesses) -> list[_Region]:
+    regions: list[_Region] = []
+    for position, array in sorted(_arrays(values), key=lambda pair: pair[1].pointer):
+        if not regions or array.pointer >= regions[-1].start + regions[-1].size:
+            regions.append(_Region(array.pointer))
+        region = regions[-1]
+        region.size = max(region.size, array.pointer + array.span - region.start)
+        region.is_read |= position in accesses.read
+        if position in accesses.written:
+            region.outputs.append(array)
+    return [region for region in regions if region.outputs]
+
+
+class Sandbox:
+    """`values` are the arguments for trials. Memory that is only read needs no copy."""
+
+    def __init__(self, bench: Workbench, values: Sequence[Flat], accesses: Accesses) -> None:
+        self.bench, self.accesses = bench, accesses
+        self._regions = _written_regions(values, accesses)
+        for region in self._regions:
+            address, region.owner = bench.allocate(_PAGE + region.size + _MARGIN)
+            region.copy = address + (region.start - address) % _PAGE
+        self.values = [self._moved(value) for value in values]
+
+    def _moved(self, value: Flat) -> Flat:
+        if isinstance(value, ArrayList):
+            return ArrayList(tuple(map(self._moved_array, value.arrays)))
+        if isinstance(value, Array):
+            return self._moved_array(value)
+        return _SEED if isinstance(value, Seed) else value
+
+    def _moved_array(self, array: Array) -> Array:
+        for region in self._regions:
+            if 0 <= (offset := array.pointer - region.start) < region.size:
+                return array._replace(pointer=region.copy + offset, owner=region.owner)
+        return array
+
+    def restore(self) -> None:
+        """Undo the last run, where the next one could tell."""
+        for region in self._regions:
+            if region.is_read:
+                self.bench.copy(region.copy, region.start, region.size)
+
+    def poison(self) -> None:
+        for region in self._regions:
+            self.bench.fill(region.copy, _POISON, region.size + _MARGIN)
+
+    def contents(self) -> list[Bytes]:
+        return [self.bench.fetch(region.copy, region.size + _MARGIN) for region in self._regions]
+
+    def holds(self, expected: Sequence[Bytes]) -> bool:
+        """Whether the outputs are close to these contents, and every other byte is equal."""
+        for region, found, wanted in zip(self._regions, self.contents(), expected, strict=True):
+            if np.array_equal(found, wanted):
+                continue
+            pairs = [(region.view(found, a), region.view(wanted, a)) for a in region.outputs]
+            if not all(agree(*pair) for pair in pairs):
+                return False
+            for ours, theirs in pairs:
+                bits = f"u{ours.itemsize}"
+                ours.view(bits)[...] = theirs.view(bits)
+            if not np.array_equal(found, wanted):
+                return False
+        return True

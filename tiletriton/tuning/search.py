@@ -1,0 +1,209 @@
+"""Compiles the candidates, times them, and picks the fastest one that is right."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import statistics
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tiletriton import settings
+from tiletriton.compiler import pipeline, workers
+from tiletriton.compiler.pipeline import Job
+from tiletriton.errors import ArgumentError, DeviceError, KernelError, TileTritonError
+from tiletriton.options import Options
+from tiletriton.runtime.arguments import Flat, Grid
+from tiletriton.runtime.device import Device
+from tiletriton.tuning import winners
+from tiletriton.tuning.accesses import accesses
+from tiletriton.tuning.sandbox import Sandbox
+from tiletriton.tuning.winners import Problem, Winner
+from tiletriton.tuning.workbench import Bytes, Workbench, workbench
+
+
+class Effort(NamedTuple):
+    """A race ends after `most` rounds, or after `seconds` if it has had `least`."""
+
+    least: int
+    most: int
+    seconds: float
+
+
+SCREENING, FINAL = Effort(3, 15, 1.0), Effort(5, 200, 1.0)
+_FINALISTS = 5
+#: The default stays unless it is slower by this factor, so that noise decides nothing.
+_MARGIN = 1.005
+
+_log = logging.getLogger("tiletriton.tuning")
+#: Two searches at once would spoil each other's timings.
+_lock = threading.Lock()
+
+
+class _Trial:
+    """One candidate, loaded for the sandbox alone."""
+
+    def __init__(self, job: Job, sandbox: Sandbox, grid: Grid) -> None:
+        self.job, self._sandbox, self._bench, self._grid = job, sandbox, sandbox.bench, grid
+        self._run: Callable[[int], None] | None = None
+        self.microseconds = 0.0
+
+    def time(self) -> float:
+        # Loading again is what resets a kernel's globals.
+        if self._run is None or self._sandbox.accesses.has_globals:
+            loaded = self._bench.device.load(self.job)
+            silent = tuple(replace(site, format="") for site in loaded.program.prints)
+            loaded.program = replace(loaded.program, prints=silent)
+            self._run = loaded.prepare(self._sandbox.values, self._grid, dependent=False).run
+        self._sandbox.restore()
+        return self._bench.device.time(self._run, self._bench.stream, flush_cache=True)
+
+    def starts(self) -> bool:
+        try:
+            self.time()
+        except (ArgumentError, DeviceError, KernelError) as error:
+            _log.info("%s failed: %s", self.job.options.chosen(), error)
+            return False
+        return True
+
+    def output(self) -> list[Bytes]:
+        self._sandbox.poison()
+        self.time()
+        return self._sandbox.contents()
+
+    def gives(self, expected: Sequence[Bytes]) -> bool:
+        self._sandbox.poison()
+        self.time()
+        if not (is_right := self._sandbox.holds(expected)):
+            _log.info("%s differs from the plain configuration", self.job.options.chosen())
+        return is_right
+
+
+def tune(
+    problem: Problem, device: Device, stream: int, values: Sequence[Flat], grid: Grid, name: str
+) -> Winner | None:
+    """None while the stream is being captured in a graph, where nothing can be timed."""
+    bench = workbench(device, stream)
+    if bench.is_capturing():
+        return None
+    return winners.find(problem, lambda: _search_or_default(problem.job, bench, values, grid, name))
+
+
+class _NotTunable(Exception):
+    """Carries the reason."""
+
+
+def _search_or_default(
+    job: Job, bench: Workbench, values: Sequence[Flat], grid: Grid, name: str
+) -> Winner:
+    try:
+        with _lock:
+            return _search(job, bench, values, grid, name)
+    except (KernelError, ArgumentError):
+        pass  # The real launch will fail in the same way.
+    except (_NotTunable, DeviceError, MemoryError) as reason:
+        warnings.warn(f"{name} is not tuned: {reason}", RuntimeWarning, stacklevel=1)
+    return Winner(job.options)
+
+
+def _search(job: Job, bench: Workbench, values: Sequence[Flat], grid: Grid, name: str) -> Winner:
+    if (used := accesses(job, values)) is None:
+        raise _NotTunable("it makes addresses from integers")
+    candidates, plain = pipeline.candidates(job), pipeline.plain(job)
+    if job.options.over(plain) == plain:
+        candidates = [*candidates, plain]
+    compiled = _compile(job, [*candidates, plain], bench, name)
+    if plain not in compiled:
+        raise _NotTunable("its plain configuration does not compile")
+    sandbox = Sandbox(bench, values, used)
+    trials = {
+        options: _Trial(replace(job, options=options), sandbox, grid)
+        for options in compiled.values()
+    }
+    expected = trials[compiled[plain]].output()
+    entrants = [trials[each] for each in dict.fromkeys(candidates) if each in trials]
+    if (best := _fastest(entrants, trials.get(candidates[0]), expected)) is None:
+        raise _NotTunable("no candidate repeats the plain configuration's output")
+    return Winner(best.job.options, best.microseconds)
+
+
+def _compile(
+    job: Job, candidates: Sequence[Options], bench: Workbench, name: str
+) -> dict[Options, Options]:
+    """Maps each candidate that compiles to the first one with the same code."""
+    threads: list[threading.Thread] = []
+    pool = ThreadPoolExecutor(
+        settings.workers(), initializer=lambda: threads.append(threading.current_thread())
+    )
+    try:
+        futures = {
+            options: pool.submit(bench.compile, replace(job, options=options))
+            for options in dict.fromkeys(candidates)
+        }
+        for _ in _progress(as_completed(futures.values()), len(futures), name):
+            pass
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for thread in threads:
+            workers.interrupt(thread)
+    first: dict[object, Options] = {}
+    compiled = {}
+    for options, future in futures.items():
+        try:
+            compiled[options] = first.setdefault(future.result(), options)
+        except TileTritonError as error:
+            _log.info("%s does not compile: %s", options.chosen(), error)
+    if not compiled:
+        futures[candidates[0]].result()
+    return compiled
+
+
+def _progress(steps: Iterable[Any], count: int, name: str) -> Iterable[Any]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        return steps
+    try:
+        from tqdm import tqdm
+    except ImportError:
+        return steps
+    bar: Iterable[Any] = tqdm(steps, f"tuning {name}", count, leave=False, unit="candidate")
+    return bar
+
+
+def _fastest(
+    trials: Iterable[_Trial], default: _Trial | None, expected: Sequence[Bytes]
+) -> _Trial | None:
+    """Outputs are large, so only those of the candidates that might win are compared."""
+    ranked = _race([trial for trial in trials if trial.starts()], SCREENING)
+    right = (trial for trial in ranked if trial is not default and trial.gives(expected))
+    finalists = list(itertools.islice(right, _FINALISTS))
+    if default in ranked and default is not None and default.gives(expected):
+        finalists.append(default)
+    if not finalists:
+        return None
+    best = _race(finalists, FINAL)[0]
+    is_close = default is not None and default.microseconds <= best.microseconds * _MARGIN
+    return default if default in finalists and is_close else best
+
+
+def _race(trials: list[_Trial], effort: Effort) -> list[_Trial]:
+    """Rounds interleave the trials and rotate their order, so that drifting clocks favour none."""
+    samples: dict[_Trial, list[float]] = {trial: [] for trial in trials}
+    deadline = time.monotonic() + effort.seconds
+    for number in range(effort.most if trials else 0):
+        if number >= effort.least and time.monotonic() > deadline:
+            break
+        first = number % len(trials)
+        for trial in trials[first:] + trials[:first]:
+            samples[trial].append(trial.time())
+    for trial, times in samples.items():
+        trial.microseconds = statistics.median(times)
+        _log.info(
+            "%.2f us in %d runs: %s", trial.microseconds, len(times), trial.job.options.chosen()
+        )
+    return sorted(trials, key=lambda trial: trial.microseconds)

@@ -1,0 +1,84 @@
+"""The results of tuning, kept by kernel, card and size class."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tiletriton.codec import Format
+from tiletriton.compiler import disk
+from tiletriton.compiler.pipeline import Job
+from tiletriton.options import Options
+from tiletriton.recent import Recent
+from tiletriton.runtime.arrays import Array
+from tiletriton.runtime.device import Device
+
+#: Each array's extents, as the exponents of the next powers of two.
+SizeClass = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Winner:
+    options: Options
+    #: None where no trial was possible, and the default stands.
+    microseconds: float | None = None
+
+
+class Problem(NamedTuple):
+    """What one winner serves. The grid is no part of it, as it follows from the sizes."""
+
+    job: Job
+    card: str
+    size_class: SizeClass
+
+
+FORMAT = Format("tuning", 1, Winner)
+_known: Recent[Winner] = Recent(1024)
+
+
+def size_class(arrays: Sequence[Array]) -> SizeClass:
+    return tuple(tuple(max(n - 1, 0).bit_length() for n in array.shape) for array in arrays)
+
+
+def problem(job: Job, device: Device, sizes: SizeClass) -> Problem:
+    return Problem(job, _card(device), sizes)
+
+
+@functools.cache
+def _card(device: Device) -> str:
+    """Cards of one architecture differ in multiprocessors and bandwidth."""
+    from tiletriton.runtime.gpu import Gpu
+
+    if not isinstance(device, Gpu):
+        return "cpu"
+    return f"{device.properties['name']!r} × {device.properties['multiProcessorCount']}"
+
+
+def find(problem: Problem, search: Callable[[], Winner] | None = None) -> Winner | None:
+    """The stored winner, else that of `search`."""
+
+    def fetch() -> Winner:
+        name = disk.key(problem)
+        if (winner := disk.read(FORMAT, name)) is not None:
+            return winner
+        if search is None:
+            raise _Unknown
+        if (winner := search()).microseconds is not None:
+            disk.write(FORMAT, name, winner)
+        return winner
+
+    try:
+        return _known.get(problem, fetch)
+    except _Unknown:
+        return None
+
+
+class _Unknown(Exception):
+    """Keeps a miss out of the memo."""
+
+
+def forget() -> None:
+    """Empty the memory, and leave the disk as it is."""
+    _known.clear()
