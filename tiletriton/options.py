@@ -19,6 +19,8 @@ class Options:
     num_stages: int | None = None
     #: Blocks that should fit one multiprocessor at a time.
     occupancy: int | None = None
+    #: NVIDIA: the most registers that a thread may use.
+    max_registers: int | None = None
     #: Blocks of a cluster that share one tile block's work.
     num_ctas: int | None = None
     #: Move the operands and results of `mma` through TMA descriptors, where that is legal.
@@ -63,6 +65,7 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "num_warps": (int, (1, 2, 4, 8, 16, 32), "a power of two from 1 to 32"),
     "num_stages": (int, range(1, 17), "from 1 to 16"),
     "occupancy": (int, range(1, 33), "from 1 to 32"),
+    "max_registers": (int, range(24, 256), "from 24 to 255"),
     "num_ctas": (int, (1, 2, 4, 8, 16), "a power of two from 1 to 16"),
     "tma": _FLAG,
     "tma_store": _FLAG,

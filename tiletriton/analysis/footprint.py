@@ -22,7 +22,7 @@ class Footprint:
     #: The matrix products, and those of them that are inside a loop.
     products: tuple[Op, ...]
     looped_products: tuple[Op, ...]
-    #: Bytes that one pipeline stage buffers: the operands that loops load for their products.
+    #: Bytes that one pipeline stage buffers: the operands that a loop loads for its products.
     stage_bytes: int
 
 
@@ -35,14 +35,22 @@ def footprint(function: Function) -> Footprint:
     staged = {value for each in feeds for op in (each.load, *each.path) for value in op.results}
     tiles = [v.type for op in ops for v in op.results if isinstance(v.type, Tile)]
     data = [tile for tile in tiles if isinstance(tile.element, Number)]
-    loads = {each.load for each in feeds} & in_loops
+    loads = {each.load for each in feeds}
+    stages = [
+        sum(
+            op.result.tile.count * op.result.number.size
+            for op in loop.regions[0].ops
+            if op in loads
+        )
+        for loop in loops
+    ]
     return Footprint(
         live_words=_peak(function.body, staged)[0],
         largest_tile=max((tile.count for tile in tiles), default=1),
         largest_bytes=max((tile.count * tile.element.size for tile in data), default=1),
         products=products,
         looped_products=tuple(op for op in products if op in in_loops),
-        stage_bytes=sum(op.result.tile.count * op.result.number.size for op in loads),
+        stage_bytes=max(stages, default=0),
     )
 
 

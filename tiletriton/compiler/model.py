@@ -24,6 +24,7 @@ def configure(function: Function, target: Target, given: Options) -> Options:
     return replace(
         options,
         num_warps=warps,
+        max_registers=options.max_registers or _registers(shape, target, warps, options.occupancy),
         num_stages=options.num_stages or _stages(shape, target, options.occupancy or 1),
         num_ctas=(options.num_ctas or 1) if target.clusters and can_rearrange else 1,
         tma=target.tma and options.tma is not False,
@@ -60,6 +61,15 @@ def _warps(shape: Footprint, target: Target) -> int:
     while warps < most and shape.live_words > budget * warps * target.warp_size:
         warps *= 2
     return warps
+
+
+def _registers(shape: Footprint, target: Target, warps: int, occupancy: int | None) -> int | None:
+    """Left alone, ptxas aims at full occupancy for large blocks, even if that makes them spill."""
+    threads = warps * target.warp_size
+    if not target.vendor.inline_ptx or (not occupancy and shape.live_words <= 32 * threads):
+        return None
+    share = target.register_file // (threads * (occupancy or 1)) // 8 * 8
+    return min(max(share, 24), target.thread_registers)
 
 
 def _stages(shape: Footprint, target: Target, occupancy: int) -> int:

@@ -89,13 +89,11 @@ def _triton_options(program: Program, target: Target) -> dict[str, Any]:
         # Tile IR says where to fuse and where to flush, op by op.
         "enable_fp_fusion": False,
         "enable_reflect_ftz": False,
+        "maxnreg": options.max_registers,
         "kpack": options.kpack,
         "matrix_instr_nonkdim": options.matrix_instr_nonkdim,
     }
     if options.occupancy:
-        threads = options.occupancy * options.num_warps * target.warp_size
-        limit = max(target.register_file // threads // 8 * 8, 24)
-        chosen["maxnreg"] = limit if limit < target.thread_registers else None
         # A compute unit has four execution units.
         chosen["waves_per_eu"] = min(max(options.occupancy * options.num_warps // 4, 1), 8)
     return chosen
