@@ -161,8 +161,6 @@ _TABLE = f"""
                                  %view %value %index* %token
 125  multimem_store_view_tko@5  T* flags(scope,token) {_MEMORY} inbounds:bools
                                 %view %value %index* %token
-126  erf@5    T %source
-127  erfc@5   T %source
 """
 
 TERMINATORS = frozenset({"break", "continue", "return", "yield"})

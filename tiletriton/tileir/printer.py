@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
+from typing import Any
 
 from tiletriton.tileir import types as t
-from tiletriton.tileir.ir import Block, Function, Module, Op, Value
+from tiletriton.tileir.ir import (
+    Block,
+    Bounded,
+    DivBy,
+    Function,
+    Module,
+    Op,
+    SameElements,
+    Value,
+    expect,
+)
 
-_DEFAULTS = (None, "none", "weak", "nearest_even")
+_UNREMARKABLE = ("none", "weak", "nearest_even", "nearest_int_to_zero", "full")
 _FLOAT_FORMATS = {t.F16: "<e", t.F32: "<f", t.F64: "<d"}
-_TEXT_ATTRIBUTES = ("message", "format", "name")
 
 
 def print_module(module: Module) -> str:
@@ -25,20 +36,84 @@ def print_module(module: Module) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _constant(patterns: Sequence[int], tile: t.Tile) -> str:
-    def show(bits: int) -> str:
-        number = tile.element
-        assert isinstance(number, t.Number)
-        if number == t.I1:
-            return "true" if bits else "false"
-        if not number.is_float:
-            return str(bits - (bits >> (number.bits - 1) << number.bits))
-        if number in _FLOAT_FORMATS:
-            data = bits.to_bytes(number.size, "little")
-            return repr(struct.unpack(_FLOAT_FORMATS[number], data)[0])
+def _number(bits: int, tile: t.Tile) -> str:
+    number = expect(t.Number, tile.element)
+    if number == t.I1:
+        return "true" if bits else "false"
+    if not number.is_float:
+        return str(bits - (bits >> (number.bits - 1) << number.bits))
+    if number == t.BF16:
+        return _number(bits << 16, t.Tile(t.F32))
+    if number not in _FLOAT_FORMATS:
         return hex(bits)
+    layout, data = _FLOAT_FORMATS[number], bits.to_bytes(number.size, "little")
+    [value] = struct.unpack(layout, data)
+    # The fewest digits that name this number.
+    for digits in range(1, 18):
+        with contextlib.suppress(OverflowError):
+            if struct.pack(layout, rounded := float(f"{value:.{digits}g}")) == data:
+                return repr(rounded)
+    return repr(value)
 
-    return show(patterns[0]) if len(patterns) == 1 else f"[{', '.join(map(show, patterns))}]"
+
+def _constant(patterns: Sequence[int], tile: t.Tile) -> str:
+    numbers = [_number(bits, tile) for bits in patterns]
+    return numbers[0] if len(numbers) == 1 else _plain(numbers)
+
+
+def _plain(value: object) -> str:
+    match value:
+        case None:
+            return "?"
+        case bool():
+            return str(value).lower()
+        case DivBy(divisor, None, None):
+            return f"div_by<{divisor}>"
+        case DivBy(divisor, every, along):
+            return f"div_by<{divisor}, every {_plain(every)} along {_plain(along)}>"
+        case Bounded(lower, upper):
+            return f"bounded<{_plain(lower)}, {_plain(upper)}>"
+        case SameElements(groups):
+            return f"same_elements<{_plain(groups)}>"
+        case tuple() | list():
+            return f"[{', '.join(map(_plain, value))}]"
+        case dict():
+            pairs = (f"{name}={_plain(each)}" for name, each in value.items() if each != {})
+            return f"{{{', '.join(pairs)}}}"
+    return str(value)
+
+
+def _hints(hints: Mapping[str, Mapping[str, object]]) -> str:
+    return f"hints={_plain(hints)}" if any(hints.values()) else ""
+
+
+def _attribute(op: Op, name: str, value: Any) -> str:
+    """Nothing for an attribute that is at its usual value."""
+    match name:
+        case "value":
+            return _constant(value, op.result.tile)
+        case "identities":
+            numbers = map(_number, value, (each.tile for each in op.results))
+            return f"identities={_plain(list(numbers))}"
+        case "message" | "format":
+            return json.dumps(value, ensure_ascii=False)
+        case "name":
+            return f"@{value}"
+        case "hints":
+            return _hints(value)
+        case "inbounds" if not any(value or ()):
+            return ""
+        case _ if value in _UNREMARKABLE or (op.name, value) == ("divi", "zero"):
+            return ""
+        case "rounding" | "overflow":
+            return f"{name}<{value}>"
+    if isinstance(value, bool):
+        return name if value else ""
+    return (
+        _plain(value)
+        if isinstance(value, str) or name == "predicate"
+        else f"{name}={_plain(value)}"
+    )
 
 
 class _Printer:
@@ -52,10 +127,9 @@ class _Printer:
         return ", ".join(f"{self.name(each)}: {each.type}" for each in block.arguments)
 
     def function(self, function: Function) -> Iterator[str]:
-        hints = {chip: group for chip, group in function.hints.items() if group}
         keyword = "entry" if function.is_entry else "func"
-        suffix = f" hints={hints}" if hints else ""
-        yield f"{keyword} @{function.name}({self.arguments(function.body)}){suffix} {{"
+        signature = f"{keyword} @{function.name}({self.arguments(function.body)})"
+        yield " ".join(filter(None, [signature, _hints(function.hints), "{"]))
         yield from self.block(function.body, "  ")
         yield "}"
 
@@ -83,18 +157,7 @@ class _Printer:
                 operands.append(f"{group}=[{names}]")
             elif values:
                 operands.append(names)
-        words += [", ".join(operands), *self.attributes(op)]
+        words += [", ".join(operands), *(_attribute(op, *each) for each in op.attributes.items())]
         if op.results:
             words.append(f": {', '.join(str(each.type) for each in op.results)}")
         return " ".join(filter(None, words))
-
-    def attributes(self, op: Op) -> Iterator[str]:
-        for name, value in op.attributes.items():
-            if name == "value":
-                yield _constant(value, op.result.tile)
-            elif name in _TEXT_ATTRIBUTES:
-                yield json.dumps(value, ensure_ascii=False)
-            elif isinstance(value, bool):
-                yield name if value else ""
-            elif value not in _DEFAULTS and (name != "inbounds" or any(value)):
-                yield f"{name}={value}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -32,6 +33,7 @@ _VIEW_KINDS = {15: "partition_view", 20: "gather_scatter_view", 21: "strided_vie
 _DYNAMIC = -(1 << 63)
 _MULTICAST = 2
 _LOCATION, _CALL_SITE = 4, 6
+_MAX_FILES = 16
 
 
 def _tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -57,7 +59,7 @@ class Tables:
             self._types.append(self._decode_type(Cursor(entry)))
         self._debug_starts: tuple[int, ...] = ()
         self._debug_ids: tuple[int, ...] = ()
-        self._frames: list[tuple[Location, Location] | None] = [None]
+        self._frames: list[tuple[Location, ...]] = [()]
         if DEBUG in sections:
             self._decode_debug(Cursor(sections[DEBUG]))
 
@@ -122,7 +124,7 @@ class Tables:
             case 8:
                 return DivBy(cursor.varint(), *self._optional_pair(cursor))
             case 9:
-                return SameElements(cursor.integers(8))
+                return SameElements(self._groups(cursor))
             case 10 | 11:
                 return self.dictionary(cursor, depth)
             case 12:
@@ -139,6 +141,17 @@ class Tables:
                 yield frames[0] if frames else None
         while True:
             yield None
+
+    @staticmethod
+    def _groups(cursor: Cursor) -> tuple[int, ...]:
+        """Sizes of 8 bytes each. cuTile.jl 1.0.0 writes varints, which then make no sense."""
+        start = cursor.position
+        with contextlib.suppress(BytecodeError):
+            groups = cursor.integers(8)
+            if all(0 < n <= MAX_TILE_ELEMENTS for n in groups):
+                return groups
+        cursor.position = start
+        return tuple(cursor.signed_varint() for _ in range(cursor.count()))
 
     @staticmethod
     def _optional_pair(cursor: Cursor) -> tuple[int | None, int | None]:
@@ -195,22 +208,19 @@ class Tables:
         return t.TileView(kind, tensor, tile, steps, dim_map, padding, sparse_dim)
 
     def _decode_debug(self, cursor: Cursor) -> None:
-        """Reduce each call chain to (the user's frame, the kernel's own frame).
+        """Reduce each call chain to one frame a file, the innermost, from the kernel's file down.
 
-        The user's frame is the innermost one in the kernel's file: deeper ones are mostly inside
-        the front end's library.
+        The first is the user's line: other files are mostly the front end's library.
         """
         self._debug_starts = cursor.integers(4, aligned=True)
         self._debug_ids = cursor.integers(8, aligned=True)
         for entry in map(Cursor, cursor.table(4)):
-            tag, frames = entry.varint(), None
+            tag = entry.varint()
+            frames: tuple[Location, ...] = ()
             if tag == _LOCATION:
                 entry.varint()
-                location = Location(self.string(entry), entry.varint(), entry.varint())
-                frames = location, location
+                frames = (Location(self.string(entry), entry.varint(), entry.varint()),)
             elif tag == _CALL_SITE:
                 callee, caller = (pick(self._frames, entry.varint(), "debug entry") for _ in "ab")
-                frames = caller or callee
-                if callee and caller and callee[0].file == caller[1].file:
-                    frames = callee[0], caller[1]
-            self._frames.append(frames)
+                frames = tuple({each.file: each for each in caller + callee}.values())
+            self._frames.append(frames[:_MAX_FILES])

@@ -45,7 +45,7 @@ class Pointer:
         return 8
 
     def __str__(self) -> str:
-        return f"ptr<{self.pointee}>"
+        return f"ptr<{self.pointee}{', multicast' * self.multicast}>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,8 @@ class TensorView:
             return f"tensor_view<{self.element}>"
         shape = "".join(f"{'?' if n is None else n}x" for n in self.shape)
         strides = ",".join("?" if n is None else str(n) for n in self.strides)
-        return f"tensor_view<{shape}{self.element}, strides=[{strides}]>"
+        suffix = ", multicast" if self.multicast else ""
+        return f"tensor_view<{shape}{self.element}, strides=[{strides}]{suffix}>"
 
 
 @dataclass(frozen=True, slots=True)
