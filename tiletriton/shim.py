@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from tiletriton import targets
-from tiletriton.api import kernel_for
+from tiletriton.api import check_options, kernel_for
 from tiletriton.errors import ArgumentError, FrontEndError, TileTritonError
 from tiletriton.frontends import cutile_python
-from tiletriton.kernel import Ready
-from tiletriton.options import Options
+from tiletriton.launcher import Launcher, Ready
 from tiletriton.runtime.streams import stream_handle
 
 _options: dict[str, Any] = {}
-_replaced: list[tuple[Any, str, Any]] = []
-#: Hears of each launch that cuTile's front end lets through: kernel, arguments, and if we took it.
-observer: Callable[[object, Sequence[object], bool], None] | None = None
+_hooks = ExitStack()
+#: Hears of each launch that cuTile's front end lets through. One that we refuse has no launcher.
+observer: Callable[[Launcher | None, Sequence[object]], None] | None = None
 
 
 def install_shim(**options: Any) -> None:
@@ -24,37 +23,35 @@ def install_shim(**options: Any) -> None:
 
     `ct.launch(None, grid, kernel, args)` then takes host arrays too.
     """
-    Options.parse({name: value for name, value in options.items() if name != "target"})
-    if options.get("target") is not None:
-        targets.target(options["target"])
+    check_options(options)
     uninstall_shim()
     _options.update(options)
-    for module, name, replacement in cutile_python.hooks(_launch, _time):
-        _replaced.append((module, name, getattr(module, name)))
-        setattr(module, name, replacement)
+    _hooks.enter_context(cutile_python.hooked(_launch, _time))
 
 
 def uninstall_shim() -> None:
     """Give `ct.launch` and `cuda.tile.tune` back to NVIDIA's compiler."""
-    while _replaced:
-        setattr(*_replaced.pop())
+    _hooks.close()
     _options.clear()
 
 
-def _ready(grid: object, kernel: object, args: Sequence[object], dependent: bool) -> Ready:
+def _ready(
+    stream: object, grid: object, kernel: object, args: Sequence[object], dependent: bool
+) -> Ready:
     if not isinstance(args, tuple | list):
         raise ArgumentError(f"a kernel's arguments come in a tuple, not a {type(args).__name__}")
     try:
-        ready = kernel_for(kernel, _options)._find(grid, args, dependent)
+        launcher = kernel_for(kernel, _options)
+        ready = launcher.find(grid, args, dependent, stream)
     except TileTritonError as error:
         cause = error.__cause__
         if cause is None or not isinstance(error, FrontEndError | ArgumentError):
             if observer:
-                observer(kernel, args, False)
+                observer(None, args)
             raise
     else:
         if observer:
-            observer(kernel, args, True)
+            observer(launcher, args)
         return ready
     # Code that was written for cuTile expects cuTile's own errors.
     raise cause
@@ -69,7 +66,7 @@ def _launch(
     *,
     programmatic_dependent_launch: bool = False,
 ) -> None:
-    run, current_stream, _ = _ready(grid, kernel, args, programmatic_dependent_launch)
+    run, current_stream, _ = _ready(stream, grid, kernel, args, programmatic_dependent_launch)
     run(current_stream() if stream is None else stream_handle(stream))
 
 
@@ -80,6 +77,11 @@ def _time(
     args: Sequence[object],
     flush_l2: bool = True,
 ) -> float:
-    run, current_stream, device = _ready(grid, kernel, args, False)
+    run, current_stream, device = _ready(stream, grid, kernel, args, False)
     handle = current_stream() if stream is None else stream_handle(stream)
-    return device.time(run, handle, flush_cache=flush_l2)
+    elapsed = device.time(run, handle, flush_cache=flush_l2)
+    if device.target is None:
+        # The tuner repeats a launch until its time settles, which the CPU executor's never does.
+        # It makes a new kernel of each candidate, so each keeps its first time.
+        elapsed = vars(kernel).setdefault("_tiletriton_first_time", elapsed)
+    return elapsed

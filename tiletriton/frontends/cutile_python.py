@@ -15,12 +15,16 @@ import struct
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiletriton.errors import ArgumentError, FrontEndError, Location
+from tiletriton.frontends import patterns
 from tiletriton.frontends.source import Source
+from tiletriton.plan import Fact
 from tiletriton.runtime.arguments import ArrayList, Call, check_indexable
 from tiletriton.runtime.arrays import VECTOR_BYTES, Array, as_array
 from tiletriton.runtime.dtypes import dtype_name
@@ -216,6 +220,30 @@ def _constraint(part: Any) -> Any:
     )
 
 
+def _pattern(part: Any) -> patterns.Pattern:
+    match part:
+        case "array", kind:
+            return _array_pattern(kind)
+        case "list", kind:
+            return patterns.ListPattern(_array_pattern(kind))
+        case "scalar", name:
+            return patterns.ScalarPattern(name)
+        case ("tuple", *items) | ("dataclass", _, *items):
+            return patterns.TuplePattern(tuple(map(_pattern, items)))
+    return patterns.ConstantPattern(patterns.constant_text(part[1].value))
+
+
+def _array_pattern(kind: _ArrayType) -> patterns.ArrayPattern:
+    return patterns.ArrayPattern(
+        kind.dtype,
+        tuple(map(Fact, kind.shape_constant, kind.shape_divisible_by)),
+        tuple(map(Fact, kind.stride_constant, kind.stride_divisible_by)),
+        kind.base_addr_divisible_by,
+        _index_bits(kind),
+        kind.may_alias_internally,
+    )
+
+
 def _bytecode_version() -> Any:
     versions = importlib.import_module("cuda.tile._compile")._SUPPORTED_VERSIONS
     return max(v for v in versions if (v.major(), v.minor()) <= _NEWEST_BYTECODE)
@@ -250,6 +278,10 @@ class PythonKernel(Source):
         call.signature = tuple(parts)
         return call
 
+    def pattern(self, args: Sequence[object]) -> patterns.CallPattern:
+        signature: Any = self.flatten(args).signature
+        return patterns.CallPattern(tuple(map(_pattern, signature)))
+
     def bytecode(self, signature: Any, target: Target) -> bytes:
         """The same for every target: hints for all chips are in it, and every dtype is allowed."""
         ct, output = cutile(), io.BytesIO()
@@ -277,22 +309,26 @@ class PythonKernel(Source):
         return output.getvalue()
 
 
-#: A module, one of its names, and the value to put there.
-Hook = tuple[Any, str, Any]
+def _swap(old: object, new: object) -> None:
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and vars(module).get("__package__") != "tiletriton":
+            names = vars(module)
+            names.update({name: new for name, value in list(names.items()) if value is old})
 
 
-def _everywhere(module: str, name: str, replacement: object) -> list[Hook]:
-    """Replace a function of cuTile's, also in the modules that have imported it by name."""
+@contextmanager
+def _replaced(module: str, name: str, replacement: object) -> Iterator[None]:
+    """Replace a function of cuTile's, also in the modules that import it by name."""
     original = getattr(importlib.import_module(f"cuda.tile.{module}"), name)
-    return [
-        (holder, alias, replacement)
-        for holder in list(sys.modules.values())
-        for alias, value in list(getattr(holder, "__dict__", {}).items())
-        if value is original
-    ]
+    _swap(original, replacement)
+    try:
+        yield
+    finally:
+        _swap(replacement, original)
 
 
-def hooks(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[Hook]:
+@contextmanager
+def hooked(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[None]:
     """Bring cuTile's launches and timings here.
 
     Libraries import `exhaustive_search` by name, so the hook lies below it, in its timing.
@@ -305,13 +341,12 @@ def hooks(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[H
         return time(stream, grid, kernel, args, *rest), None
 
     cutile()
-    yield (
-        importlib.import_module("cuda.tile.tune._tune"),
-        "benchmark_with_timeout",
-        time_with_timeout,
-    )
-    yield from _everywhere("_cext", "launch", launch)
-    yield from _everywhere("_cext", "_benchmark", time)
+    with (
+        _replaced("_cext", "launch", launch),
+        _replaced("_cext", "_benchmark", time),
+        _replaced("tune._tune", "benchmark_with_timeout", time_with_timeout),
+    ):
+        yield
 
 
 def compute_capability(target: Target) -> tuple[int, int]:
@@ -319,7 +354,7 @@ def compute_capability(target: Target) -> tuple[int, int]:
     return divmod(target.capability or 90, 10)
 
 
-def stand_ins(emulated: Target | None) -> Iterator[Hook]:
+def stand_ins(emulated: Target | None) -> Iterator[AbstractContextManager[None]]:
     """Answer what test suites ask about `tileiras`, and about the GPU where there is none."""
 
     def constraints(kernel: Any, args: Sequence[object], convention: object) -> list[Any]:
@@ -331,11 +366,10 @@ def stand_ins(emulated: Target | None) -> Iterator[Hook]:
         compiler._find_compiler_bin()
     except FileNotFoundError:
         absent = compiler._CompilerBinary("tileiras", "", "", False)
-        yield from _everywhere("_compile", "_find_compiler_bin", lambda: absent)
-    yield from _everywhere(
+        yield _replaced("_compile", "_find_compiler_bin", lambda: absent)
+    yield _replaced(
         "_compile", "_get_max_supported_bytecode_version", lambda *_, **__: _bytecode_version()
     )
     if emulated:
-        capability = compute_capability(emulated)
-        yield from _everywhere("_cext", "get_compute_capability", lambda *_: capability)
-        yield from _everywhere("_cext", "get_parameter_constraints_from_pyargs", constraints)
+        yield _replaced("_cext", "get_compute_capability", lambda *_: compute_capability(emulated))
+        yield _replaced("_cext", "get_parameter_constraints_from_pyargs", constraints)

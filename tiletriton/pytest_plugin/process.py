@@ -11,8 +11,10 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 from tiletriton import shim, targets
-from tiletriton.api import triton_kernel
+from tiletriton.compiler import cache
 from tiletriton.frontends import cutile_python
+from tiletriton.jit import JitLauncher
+from tiletriton.launcher import Launcher
 from tiletriton.runtime.devices import import_cupy, why_no_gpu
 
 #: Carries the settings to child processes. startup/sitecustomize.py has the name too.
@@ -48,8 +50,8 @@ def activate(settings: Settings) -> ExitStack:
     shim.install_shim(**({"target": chip} if chip else {}))
     stack.callback(shim.uninstall_shim)
     stack.enter_context(patch.object(shim, "observer", functools.partial(_observe, settings)))
-    for module, name, replacement in cutile_python.stand_ins(chip):
-        stack.enter_context(patch.object(module, name, replacement))
+    for stand_in in cutile_python.stand_ins(chip):
+        stack.enter_context(stand_in)
     return stack
 
 
@@ -57,11 +59,13 @@ def activate_child(settings: str) -> None:
     activate(Settings(**json.loads(settings)))
 
 
-def _observe(settings: Settings, kernel: object, args: Sequence[object], accepted: bool) -> None:
+def _observe(settings: Settings, launcher: Launcher | None, args: Sequence[object]) -> None:
     with open(settings.ledger, "ab") as ledger:
         ledger.write(b".")
-    for name in settings.compile_for if accepted else ():
-        triton_kernel(kernel, args, target=name)
+    if isinstance(launcher, JitLauncher):
+        # cuTile Python's bytecode is the same for every target.
+        for chip in map(targets.target, settings.compile_for):
+            cache.build(dataclasses.replace(launcher.describe(args).job, target=chip))
 
 
 def gpu_is_ruined() -> bool:
