@@ -1,0 +1,118 @@
+"""What the host pays: the time of a launch, and of a compilation."""
+
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import cuda.tile as ct
+import numpy as np
+
+import tiletriton
+from bench import kernels
+from bench.native import assemble, bytecode_of, find_tileiras
+from bench.workloads import WORKLOADS, Setting, Step
+from tiletriton.compiler import pipeline
+from tiletriton.frontends.cutile_python import PythonKernel
+from tiletriton.options import Options
+from tiletriton.runtime.arguments import encode
+from tiletriton.targets import Target
+
+LAUNCHES, ROUNDS = 500, 15
+COMPILED = ("matmul f16 128x256", "causal attention")
+
+
+def _triton_vadd():
+    import triton
+    import triton.language as tl
+
+    globals()["tl"] = tl  # Triton resolves names among the globals
+
+    @triton.jit
+    def vadd(a, b, c, size, tile: tl.constexpr):
+        lanes = tl.program_id(0) * tile + tl.arange(0, tile)
+        inside = lanes < size
+        tl.store(c + lanes, tl.load(a + lanes, inside) + tl.load(b + lanes, inside), inside)
+
+    return vadd
+
+
+def launch_costs(torch) -> dict[str, float]:
+    """Host microseconds for one launch of a small vector add on three torch tensors."""
+    a, b, c = (torch.ones(1024, device="cuda") for _ in range(3))
+    stream, args, jitted = torch.cuda.current_stream(), (a, b, c, 1024), _triton_vadd()
+    native = ct.launch
+    tiletriton.install_shim()
+    shimmed = ct.launch
+    bound = tiletriton.triton_kernel(kernels.vadd, args).bind(1, *args)
+    launches = {
+        "ct.launch through the shim": lambda: shimmed(stream, (1,), kernels.vadd, args),
+        "a bound launch": lambda: bound(stream),
+        "@triton.jit": lambda: jitted[(1,)](a, b, c, 1024, 1024),
+    }
+    if find_tileiras():
+        launches["ct.launch, native"] = lambda: native(stream, (1,), kernels.vadd, args)
+    samples: dict[str, list[float]] = {label: [] for label in launches}
+    for _ in range(ROUNDS):
+        for label, launch in launches.items():
+            launch()
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(LAUNCHES):
+                launch()
+            samples[label].append((time.perf_counter() - start) / LAUNCHES * 1e6)
+    tiletriton.uninstall_shim()
+    return {label: statistics.median(values) for label, values in samples.items()}
+
+
+def _job(step: Step, target: Target) -> pipeline.Job:
+    bytecode, call = bytecode_of(step, target), PythonKernel(step.kernel).flatten(step.args)
+    specialization = encode(call, pipeline.read_interface(bytecode, None))[1]
+    return pipeline.Job(bytecode, None, specialization, target, Options())
+
+
+def _seconds(action: Callable[[], object], repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def compile_costs(target: Target) -> dict[str, dict[str, float]]:
+    """Seconds from bytecode to binary, past every cache, with the libraries already imported."""
+    costs = {}
+    for name in COMPILED:
+        job = _job(WORKLOADS[name](Setting(np, full=False)).steps[0], target)
+        costs[name] = {
+            "tiletriton": _seconds(lambda job=job: pipeline.build(job)),
+            "of which our passes": _seconds(lambda job=job: pipeline.lower(job)),
+        }
+        if target.capability and find_tileiras():
+            costs[name]["tileiras"] = _seconds(lambda job=job: assemble(job.bytecode, target))
+    return costs
+
+
+@ct.kernel
+def _chain(x, y, links: ct.Constant[int]):
+    for link in ct.static_iter(range(links)):
+        tile = ct.load(x, (link,), (128,))
+        if ct.bid(0) > link:
+            tile = ct.exp(tile) * ct.sum(tile)
+        ct.store(y, (link,), tile + ct.load(y, (link + 1,), (128,)))
+
+
+def growth(target: Target) -> Iterator[tuple[int, float, float]]:
+    """The ops, seconds and peak MiB of our own passes, on a kernel and on one ten times as long."""
+    vector = tiletriton.ArraySpec((1 << 20,), "float32")
+    for links in (50, 500):
+        job = replace(_job(Step(_chain, (1,), (vector, vector, links)), target), name="chain")
+        ops = len(pipeline.render(job, "structured").splitlines())
+        seconds = _seconds(lambda job=job: pipeline.lower(job))
+        tracemalloc.start()
+        pipeline.lower(job)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield ops, seconds, peak / (1 << 20)
