@@ -29,7 +29,7 @@ def is_plain(function: Function) -> bool:
     return all(
         op.attributes["order"] == "weak"
         if op.name in LOADS | STORES
-        else not op.name.endswith("_tko") and op.name not in ("assert", "alloca", "barrier")
+        else not op.name.endswith("_tko") and op.name not in ("assert", "alloca")
         for op in function.body.walk()
     )
 

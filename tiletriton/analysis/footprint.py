@@ -24,6 +24,8 @@ class Footprint:
     looped_products: tuple[Op, ...]
     #: Bytes that one pipeline stage buffers: the operands that a loop loads for its products.
     stage_bytes: int
+    #: The names of all its ops.
+    names: frozenset[str]
 
 
 def footprint(function: Function) -> Footprint:
@@ -51,6 +53,7 @@ def footprint(function: Function) -> Footprint:
         products=products,
         looped_products=tuple(op for op in products if op in in_loops),
         stage_bytes=max(stages, default=0),
+        names=frozenset(op.name for op in ops),
     )
 
 

@@ -12,6 +12,7 @@ from tiletriton.targets import Target
 from tiletriton.tileir.ir import Function, hints_for
 
 MAX_THREADS = 1024
+_INDIVISIBLE = ("barrier", "reduce", "scan", "cat", "extract", "insert", "pack", "unpack", "while")
 
 
 def configure(function: Function, target: Target, given: Options) -> Options:
@@ -26,7 +27,7 @@ def configure(function: Function, target: Target, given: Options) -> Options:
         num_warps=warps,
         max_registers=options.max_registers or _registers(shape, target, warps, options.occupancy),
         num_stages=options.num_stages or _stages(shape, target, options.occupancy or 1),
-        num_ctas=(options.num_ctas or 1) if target.clusters and can_rearrange else 1,
+        num_ctas=(options.num_ctas or 1) if can_rearrange and _can_split(shape, target) else 1,
         tma=target.tma and options.tma is not False,
         tma_store=target.tma and options.tma is not False and options.tma_store is not False,
         unroll=options.unroll is not False,
@@ -54,6 +55,12 @@ def _hinted(function: Function, target: Target) -> Options:
     )
 
 
+def _can_split(shape: Footprint, target: Target) -> bool:
+    """Triton divides only a single product among a cluster, and its barriers span one block."""
+    is_one_product = len(shape.products) == 1 and len(shape.products[0].result.tile.shape) == 2
+    return target.clusters and is_one_product and shape.names.isdisjoint(_INDIVISIBLE)
+
+
 def _warps(shape: Footprint, target: Target) -> int:
     budget = 200 if shape.products else 32
     warps = 4 if shape.largest_tile > 4 * target.warp_size else 1
@@ -75,5 +82,11 @@ def _registers(shape: Footprint, target: Target, warps: int, occupancy: int | No
 def _stages(shape: Footprint, target: Target, occupancy: int) -> int:
     if not shape.stage_bytes:
         return 1
-    most = 2 if target.vendor.buffer_ops else 3
-    return max(1, min(most, target.shared_memory // occupancy // shape.stage_bytes))
+    if target.vendor.buffer_ops:
+        return (
+            2
+            if len(shape.looped_products) == 1
+            and shape.stage_bytes * occupancy <= target.shared_memory
+            else 1
+        )
+    return max(1, min(3, target.shared_memory // occupancy // shape.stage_bytes))

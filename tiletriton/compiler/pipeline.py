@@ -111,6 +111,10 @@ def build(job: Job) -> tuple[Program, Binary]:
     while True:
         program = lower(job)
         compilation = Compilation(program, job.target)
+        if program.options.num_ctas != 1 and compilation.shares_memory_across_blocks():
+            # Such code faults: Triton lets a block end while its peers still read its memory.
+            job = replace(job, options=replace(job.options, num_ctas=1))
+            continue
         needed = compilation.shared_memory()
         if needed <= job.target.shared_memory:
             return program, compilation.binary()

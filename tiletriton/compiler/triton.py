@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import re
 import subprocess
@@ -20,19 +21,24 @@ from tiletriton.targets import Target
 
 PINNED_VERSION = "3.8.0"
 
-try:
-    import triton
-    from triton._C.libtriton import ir, passes
-    from triton.backends.compiler import GPUTarget
-    from triton.compiler.compiler import make_backend
-except ImportError as error:
-    raise CompileError(f"Triton is missing: run `pip install triton=={PINNED_VERSION}`") from error
 
-if triton.__version__ != PINNED_VERSION:
-    raise CompileError(
-        f"tiletriton needs Triton {PINNED_VERSION}, but it imports {triton.__version__}; "
-        f"run `pip install --force-reinstall triton=={PINNED_VERSION}`"
-    )
+def _import_triton() -> Any:
+    install = f"pip install --force-reinstall triton=={PINNED_VERSION}"
+    try:
+        module = importlib.import_module("triton")
+    except ImportError as error:
+        raise CompileError(f"Triton is missing: run `{install}`") from error
+    if module.__version__ != PINNED_VERSION:
+        # ROCm's PyTorch brings a Triton of its own, under the same import name.
+        raise CompileError(
+            f"tiletriton needs Triton {PINNED_VERSION}, but {module.__version__} is installed: "
+            f"run `pip uninstall -y pytorch-triton-rocm triton-rocm`, then `{install}`"
+        )
+    return module
+
+
+triton = _import_triton()
+ir, passes = triton._C.libtriton.ir, triton._C.libtriton.passes
 
 #: LLVM's options are global, and diagnostics go to the process's standard error.
 _LOCK = threading.RLock()
@@ -90,7 +96,7 @@ def _triton_options(program: Program, target: Target) -> dict[str, Any]:
         "enable_fp_fusion": False,
         "enable_reflect_ftz": False,
         "maxnreg": options.max_registers,
-        "kpack": options.kpack,
+        "kpack": options.kpack if target.packs_k else None,
         "matrix_instr_nonkdim": options.matrix_instr_nonkdim,
     }
     if options.occupancy:
@@ -104,8 +110,10 @@ class Compilation:
 
     def __init__(self, program: Program, target: Target) -> None:
         self._program, self._target = program, target
-        gpu = GPUTarget(target.vendor.runtime, target.capability or target.name, target.warp_size)
-        self._backend = backend = make_backend(gpu)
+        gpu = triton.backends.compiler.GPUTarget(
+            target.vendor.runtime, target.capability or target.name, target.warp_size
+        )
+        self._backend = backend = triton.compiler.make_backend(gpu)
         options = backend.parse_options(_triton_options(program, target))
         self._metadata: dict[str, Any] = {"target": gpu, **vars(options)}
         self._stages: dict[str, Callable[..., Any]] = {}
@@ -129,6 +137,9 @@ class Compilation:
     def shared_memory(self) -> int:
         self._run("llir")
         return int(self._metadata["shared"])
+
+    def shares_memory_across_blocks(self) -> bool:
+        return "mapa" in self._run("llir")
 
     def binary(self) -> Binary:
         image, metadata = self._run(self._backend.binary_ext), self._metadata
