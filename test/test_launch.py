@@ -190,8 +190,6 @@ def test_cupys_current_stream(cupy, wrap):
 
 
 def assert_replays(cupy, x, stream, launch, start=0):
-    if cupy.cuda.runtime.is_hip:
-        pytest.skip("CuPy can't capture a graph on ROCm")
     with stream:
         stream.begin_capture()
         try:

@@ -62,6 +62,8 @@ class Target:
     thread_registers: int = 255
     #: The instruction that a dot becomes.
     matrix_instruction: str = "mma"
+    #: One load from shared memory can feed two matrix instructions: the option `kpack`.
+    packs_k: bool = False
     #: The matrix units take tf32.
     tf32: bool = False
     #: One instruction rounds f32 to tf32, ties to even.
@@ -97,7 +99,7 @@ _HOPPER = replace(
 )
 _BLACKWELL = replace(_HOPPER, name="sm_100", matrix_instruction="tcgen05")
 _BLACKWELL_RTX = replace(_ADA, name="sm_120", tf32_rounding=True, tma=True, dependent_launch=True)
-_CDNA = Target("gfx90a", AMD, 64 * KIB, 64, 131072, 512, "v_mfma")
+_CDNA = Target("gfx90a", AMD, 64 * KIB, 64, 131072, 512, "v_mfma", packs_k=True)
 _RDNA = Target("gfx1100", AMD, 64 * KIB, 32, 98304, 256, "v_wmma")
 
 TARGETS = {
@@ -115,8 +117,12 @@ TARGETS = {
         _CDNA,
         # gfx942's own fp8 is the FNUZ flavour, which has other biases and no negative zero.
         replace(_CDNA, name="gfx942", tf32=True),
-        replace(_CDNA, name="gfx950", shared_memory=160 * KIB, fp8=True),
+        replace(_CDNA, name="gfx950", shared_memory=160 * KIB, packs_k=False, fp8=True),
         _RDNA,
+        replace(_RDNA, name="gfx1101"),
+        replace(_RDNA, name="gfx1102", register_file=65536),
+        replace(_RDNA, name="gfx1151"),
+        replace(_RDNA, name="gfx1200"),
         replace(_RDNA, name="gfx1201"),
     )
 }

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 
 from tiletriton import __version__
-from tiletriton.cli import code, demo
+from tiletriton.cli import cache, code, demo, info, run
 from tiletriton.errors import TileTritonError
 
-_COMMANDS = {"demo": demo, "code": code}
+_COMMANDS = {"demo": demo, "run": run, "code": code, "info": info, "cache": cache}
 _BROKEN_PIPE, _INTERRUPTED = 141, 130
 
 

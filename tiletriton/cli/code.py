@@ -9,7 +9,7 @@ from pathlib import Path
 from tiletriton import targets
 from tiletriton.analysis.scalars import unwrap
 from tiletriton.compiler import pipeline
-from tiletriton.errors import ArgumentError
+from tiletriton.errors import FileError
 from tiletriton.listing import Listing
 from tiletriton.options import Options
 from tiletriton.plan import Fact, Specialization
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
         with arguments.file.open("rb") as file:
             bytecode = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise ArgumentError(f"can't read {arguments.file}: {error.strerror}") from error
+        raise FileError(f"can't read {arguments.file}: {error.strerror}") from error
     facts = () if arguments.stage == "structured" else _assumed(bytecode, arguments.name)
     job = pipeline.Job(bytecode, arguments.name, Specialization(facts, True), target, Options())
     Listing(pipeline.render(job, arguments.stage), arguments.stage).write_to(sys.stdout)

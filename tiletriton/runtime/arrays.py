@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiletriton.errors import ArgumentError
-from tiletriton.runtime import dlpack
+from tiletriton.runtime import dlpack, operators
 from tiletriton.runtime.dtypes import NUMBERS, dtype_name
 
 VECTOR_BYTES = 16
@@ -175,13 +175,15 @@ def _from_torch(tensor: Any) -> Array:
             f"a {type(tensor).__name__} has no memory of its own; "
             "pass plain tensors, and under torch.compile launch from a tiletriton.torch_op"
         )
+    promised = operators.read_only.get()
+    writable = not (promised and tensor.numel() and tensor.untyped_storage().data_ptr() in promised)
     if tensor.is_cpu:
-        return Array(tensor.data_ptr(), *layout, HOST, owner=tensor)
+        return Array(tensor.data_ptr(), *layout, HOST, writable, None, tensor)
     if not tensor.is_cuda:
         raise ArgumentError(f"tensors on {tensor.device} are not supported")
     # ROCm's PyTorch calls its devices `cuda` too.
     place = Place("hip" if torch.version.hip else "cuda", number)
-    return Array(tensor.data_ptr(), *layout, place, True, _torch_stream(number), tensor)
+    return Array(tensor.data_ptr(), *layout, place, writable, _torch_stream(number), tensor)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from tiletriton.errors import DeviceError
+from tiletriton.errors import ArgumentError, DeviceError
 from tiletriton.runtime.arrays import HOST, Place
 from tiletriton.runtime.device import Device
 from tiletriton.targets import Target, target
@@ -28,12 +28,12 @@ def import_cupy(runtime: str | None = None) -> Any:
     except ImportError as error:
         cause = str(error).strip().partition("\n")[0]
         raise DeviceError(f"launching on a GPU needs CuPy ({cause}); {advice}") from error
-    if runtime not in (None, _runtime_of(cupy)):
+    if runtime not in (None, runtime_of(cupy)):
         raise DeviceError(f"the installed CuPy is not built for {runtime}; {advice}")
     return cupy
 
 
-def _runtime_of(cupy: Any) -> str:
+def runtime_of(cupy: Any) -> str:
     return "hip" if cupy.cuda.runtime.is_hip else "cuda"
 
 
@@ -62,7 +62,7 @@ def default_place() -> Place:
     if why_no_gpu():
         return HOST
     cupy = import_cupy()
-    runtime = _runtime_of(cupy)
+    runtime = runtime_of(cupy)
     return Place(runtime, cupy.cuda.runtime.getDevice()) if _preferred in ([], [runtime]) else HOST
 
 
@@ -77,5 +77,11 @@ def place_of(pointer: int) -> Place:
     if cause := why_no_gpu():
         raise DeviceError(cause)
     cupy = import_cupy()
-    number = cupy.cuda.runtime.pointerGetAttributes(pointer).device if pointer else -1
-    return Place(_runtime_of(cupy), number if number >= 0 else cupy.cuda.runtime.getDevice())
+    runtime = cupy.cuda.runtime
+    try:
+        number = runtime.pointerGetAttributes(pointer).device if pointer else runtime.getDevice()
+    except RuntimeError:
+        number = -1
+    if number < 0:
+        raise ArgumentError(f"the array's address {pointer:#x} belongs to no GPU")
+    return Place(runtime_of(cupy), number)

@@ -1,0 +1,31 @@
+"""Reads what an AMD code object says of its kernel, independently of the compiler that made it."""
+
+import io
+
+import pytest
+
+msgpack = pytest.importorskip("msgpack")
+elffile = pytest.importorskip("elftools.elf.elffile")
+
+NT_AMDGPU_METADATA = 32
+
+
+def metadata(image):
+    """The note of the one kernel, with its keys' leading dots removed, and its `target`."""
+    elf = elffile.ELFFile(io.BytesIO(image))
+    assert (elf["e_machine"], elf["e_type"]) == ("EM_AMDGPU", "ET_DYN")
+    [note] = [
+        note
+        for note in elf.get_section_by_name(".note").iter_notes()
+        if (note["n_name"], note["n_type"]) == ("AMDGPU", NT_AMDGPU_METADATA)
+    ]
+    found = msgpack.unpackb(
+        note["n_descdata"], object_hook=lambda each: {k.lstrip("."): v for k, v in each.items()}
+    )
+    [kernel] = found["amdhsa.kernels"]
+    return kernel | {"target": found["amdhsa.target"].partition("--")[2]}
+
+
+def explicit_arguments(kernel):
+    """The runtime fills in the others itself."""
+    return [each for each in kernel["args"] if not each["value_kind"].startswith("hidden_")]

@@ -1,0 +1,39 @@
+"""Run an unmodified cuTile script, in Python or Julia, with tiletriton as its back end."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+from argparse import REMAINDER, ArgumentParser, Namespace
+from pathlib import Path
+
+from tiletriton import julia
+from tiletriton.errors import FileError
+from tiletriton.shim import install_shim
+
+
+def configure(parser: ArgumentParser) -> None:
+    # One list, as argparse would drop a `--` that follows a positional of its own.
+    parser.add_argument(
+        "words", metavar="SCRIPT [ARGS ...]", nargs=REMAINDER, help="a .py or .jl file"
+    )
+    parser.usage = "%(prog)s [-h] SCRIPT [ARGS ...]"
+    parser.set_defaults(refuse=parser.error)
+
+
+def run(arguments: Namespace) -> int:
+    if not arguments.words:
+        arguments.refuse("the script is missing")
+    script, words = Path(arguments.words[0]).absolute(), arguments.words[1:]
+    try:
+        script.open("rb").close()
+    except OSError as error:
+        raise FileError(f"can't read {arguments.words[0]}: {error.strerror}") from error
+    if script.suffix == ".jl":
+        julia.run_script(script, words)
+    else:
+        install_shim()
+        sys.argv[1:] = words
+        sys.path.insert(0, str(script.resolve().parent))
+        runpy.run_path(str(script), run_name="__main__")
+    return 0

@@ -1,0 +1,66 @@
+"""Makes PyTorch operators of functions that launch kernels."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import copy_context
+from typing import Any
+
+from tiletriton.errors import ArgumentError, FrontEndError
+from tiletriton.runtime import operators
+
+
+def torch_op(name: str, *, mutates_args: Iterable[str] = ()) -> Callable[[Callable[..., Any]], Any]:
+    """Decorate a function that launches kernels, to get a `torch.library.custom_op` of it.
+
+    `name` is "namespace::name", and the function needs type annotations. `torch.compile` learns
+    the results' shapes by running it with the launches left out. A kernel that writes to an
+    argument that is not in `mutates_args` is refused.
+    """
+    try:
+        import torch
+    except ImportError as error:
+        raise FrontEndError("`torch_op` needs PyTorch: run `pip install torch`") from error
+    if not isinstance(name, str) or isinstance(mutates_args, str):
+        raise ArgumentError("`torch_op` takes the operator's name, and a list of argument names")
+    mutated = tuple(mutates_args)
+
+    def storages(values: Iterable[object]) -> frozenset[int]:
+        items = (
+            x for value in values for x in (value if isinstance(value, list | tuple) else [value])
+        )
+        return frozenset(x.untyped_storage().data_ptr() for x in items if torch.is_tensor(x))
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        parameters = inspect.signature(function).parameters
+
+        def launching(args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+            given = dict(zip(parameters, args, strict=False), **keywords)
+            operators.read_only.set(storages(given.values()) - storages(map(given.get, mutated)))
+            try:
+                return function(*args, **keywords)
+            except ArgumentError as error:
+                if "read-only" in error.message:
+                    error.message += f"; name it in the `mutates_args` of {name}"
+                raise
+
+        def tracing(args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Any:
+            operators.tracing.set(True)
+            return function(*args, **keywords)
+
+        def isolated(body: Callable[..., Any]) -> Callable[..., Any]:
+            return functools.wraps(function)(lambda *a, **k: copy_context().run(body, a, k))
+
+        try:
+            schema = torch.library.infer_schema(function, mutates_args=mutated)
+            operator = torch.library.custom_op(
+                name, isolated(launching), mutates_args=mutated, schema=schema
+            )
+        except ValueError as error:
+            raise ArgumentError(f"can't make the operator {name}: {error}") from error
+        operator.register_fake(isolated(tracing))
+        return operator
+
+    return decorate
