@@ -18,6 +18,7 @@ from tiletriton.errors import (
 )
 from tiletriton.frontends.cutile_julia import Constant
 from tiletriton.kernel import Kernel, Report
+from tiletriton.pytorch import torch_op
 from tiletriton.runtime.arrays import ArraySpec
 from tiletriton.runtime.devices import use_rocm
 from tiletriton.shim import install_shim, uninstall_shim
@@ -47,6 +48,7 @@ __all__ = [
     "launch",
     "load_kernel",
     "target",
+    "torch_op",
     "triton_kernel",
     "uninstall_shim",
     "use_rocm",

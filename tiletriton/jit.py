@@ -120,11 +120,16 @@ class JitLauncher(Launcher):
                 from tiletriton.tuning.search import tune
 
                 handle = current_stream(call, device)() if stream is None else stream_handle(stream)
-                winner = tune(problem, device, handle, values, grid, interface.name)
+                winner = tune(problem, device, handle, values, grid, self.name or interface.name)
             job = replace(job, options=winner.options) if winner else job
-        key = device, job
-        loaded = self._variants.get(key, lambda: _shared.get(key, lambda: device.load(job)))
+        loaded = self._variants.get((device, job), lambda: self._load(device, job))
         return Selection(call, device, loaded, values, bool(winner) or not self._request.tune)
+
+    def _load(self, device: Device, job: Job) -> Loaded:
+        if self._variants.has_evicted:
+            # Ready launches would keep the modules of dropped variants loaded.
+            self._ready.clear()
+        return _shared.get((device, job), lambda: device.load(job))
 
     def _job(self, call: Call, target: Target) -> tuple[Job, Interface, list[Flat]]:
         def translate() -> tuple[bytes, Interface]:
@@ -136,3 +141,8 @@ class JitLauncher(Launcher):
         values, specialization = encode(call, interface)
         job = Job(bytecode, self.name, specialization, target, self._request.options)
         return job, interface, values
+
+
+def unload() -> None:
+    """Let go of the modules that no kernel refers to."""
+    _shared.clear()

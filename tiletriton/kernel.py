@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tiletriton.launcher import Launcher, Ready  # noqa: F401
+from tiletriton.launcher import Launcher
 from tiletriton.listing import Listing
 from tiletriton.runtime.streams import stream_handle
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from tiletriton.compiler.cache import Compiled
 from tiletriton.errors import ArgumentError, Location, TileTritonError
+from tiletriton.runtime import operators
 from tiletriton.runtime.arguments import Call, Flat, Grid, parse_grid
-from tiletriton.runtime.arrays import Array
+from tiletriton.runtime.arrays import HOST, Array
 from tiletriton.runtime.device import Device, Loaded
 from tiletriton.runtime.devices import default_place, device_at
 from tiletriton.runtime.fingerprints import fingerprint
@@ -72,6 +73,9 @@ class Launcher(ABC):
             key = self.revision(), key
         if (ready := self._ready.get(key)) is not None:
             return ready
+        if operators.tracing.get():
+            # PyTorch is only learning an operator's shapes, from tensors that have no memory.
+            return Ready(lambda stream: None, lambda: 0, device_at(HOST))
         try:
             ready, reusable = self._prepare(parse_grid(grid), args, dependent, stream)
         except TileTritonError as error:
@@ -82,8 +86,6 @@ class Launcher(ABC):
                 self._ready.clear()
             self._ready[key] = ready
         return ready
-
-    _find = find
 
     def _prepare(
         self, grid: Grid, args: Sequence[object], dependent: bool, stream: object

@@ -23,6 +23,7 @@ class Recent(Generic[T]):
         self._capacity = capacity
         self._slots: OrderedDict[Hashable, _Slot[T]] = OrderedDict()
         self._lock = threading.RLock()
+        self.has_evicted = False
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """Threads that want the same value wait for the first. A failure is not remembered."""
@@ -31,6 +32,7 @@ class Recent(Generic[T]):
                 slot = self._slots[key] = _Slot()
                 if len(self._slots) > self._capacity:
                     self._slots.popitem(last=False)
+                    self.has_evicted = True
             else:
                 self._slots.move_to_end(key)
         if slot.value is None:

@@ -65,9 +65,9 @@ def find(problem: Problem, search: Callable[[], Winner] | None = None) -> Winner
             return winner
         if search is None:
             raise _Unknown
-        if (winner := search()).microseconds is not None:
-            disk.write(FORMAT, name, winner)
-        return winner
+        if (found := search()).microseconds is not None:
+            disk.write(FORMAT, name, found)
+        return found
 
     try:
         return _known.get(problem, fetch)

@@ -1,0 +1,135 @@
+"""Many launches and many compiles leave memory bounded."""
+
+import gc
+import os
+import tracemalloc
+from pathlib import Path
+
+import cuda.tile as ct
+import numpy as np
+import processes
+import pytest
+from launch_kernels import ramp, scale
+from test_hip import plug_in, rocm  # noqa: F401
+
+import tiletriton
+from tiletriton import jit
+from tiletriton.compiler import cache
+from tiletriton.plan import Program
+from tiletriton.recent import Recent
+
+
+@ct.kernel
+def fill(x, value: ct.Constant[int]):
+    ct.store(x, (0,), ct.full((64,), value, ct.float32))
+
+
+@pytest.fixture
+def small_memos(monkeypatch):
+    monkeypatch.setattr(jit, "_MAX_VARIANTS", 3)
+    monkeypatch.setattr(jit, "_shared", Recent(3))
+    monkeypatch.setattr(cache, "_memory", Recent(3))
+
+
+def test_old_variants_are_dropped_and_come_back(small_memos):
+    def programs():
+        gc.collect()
+        return sum(type(each) is Program and each.name == "evicted" for each in gc.get_objects())
+
+    x = ramp(64)
+    for value in [*range(12), 0]:
+        tiletriton.launch(fill, 1, x, value, name="evicted")
+        assert x[-1] == value
+    assert programs() == 3
+
+
+def test_modules_are_unloaded_unless_a_graph_or_a_bound_launch_needs_them(
+    small_memos,
+    rocm,  # noqa: F811
+):
+    x, stream = rocm.cupy.asarray(ramp(64)), rocm.new_stream()
+    kernel = tiletriton.triton_kernel(fill, (x, 0))
+    kernel.launch(1, x, 0, stream=stream)
+    with rocm.capture(stream) as replay:
+        kernel.launch(1, x, 0, stream=stream)
+    bound = kernel.bind(1, x, 1)
+    for value in range(2, 10):
+        kernel.launch(1, x, value)
+        rocm.synchronize()
+    gc.collect()
+    assert len(rocm._functions) == 3 + 2
+    for run, value in [(replay, 0), (bound, 1)]:
+        run()
+        rocm.synchronize()
+        assert x.get()[-1] == value
+
+
+def test_launches_that_never_repeat_hold_no_more_and_more(rocm, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(rocm.cupy.cuda.driver, "launchKernel", lambda *args: None)
+    monkeypatch.setattr("tiletriton.launcher._MAX_REMEMBERED", 100)
+    x = rocm.cupy.asarray(ramp())
+    kernel = tiletriton.triton_kernel(scale, (x, x, 1.0))
+    kernel.launch(4, x, x, 0.5)
+    tracemalloc.start()
+    try:
+        for number in range(2000):
+            kernel.launch(4, x, x, float(number))
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def resident_mb():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
+@pytest.mark.gpu
+def test_100000_launches():
+    import cupy
+
+    x, y = cupy.asarray(ramp()), cupy.asarray(ramp())
+    for number in range(100_000):
+        if number == 10_000:
+            before = resident_mb(), cupy.get_default_memory_pool().total_bytes()
+        # One launch in five is new.
+        tiletriton.launch(scale, 4, x, y, 2.0 if number % 5 else float(number))
+    np.testing.assert_array_equal(y.get(), 2 * ramp())
+    assert resident_mb() - before[0] < 16
+    assert cupy.get_default_memory_pool().total_bytes() == before[1]
+
+
+@pytest.mark.gpu
+def test_a_graph_outlives_the_eviction_of_its_kernel(small_memos):
+    import cupy
+
+    x, stream = cupy.asarray(ramp(64)), cupy.cuda.Stream()
+    kernel = tiletriton.triton_kernel(fill, (x, -1))
+    kernel.launch(1, x, -1, stream=stream)
+    stream.begin_capture()
+    kernel.launch(1, x, -1, stream=stream)
+    graph = stream.end_capture()
+    for value in range(8):
+        kernel.launch(1, x, value, stream=stream)
+    del kernel
+    processes.forget()
+    gc.collect()
+    graph.launch(stream)
+    stream.synchronize()
+    assert (x.get() == -1).all()
+
+
+if __name__ == "__main__":
+    # Too slow for the suite: 1,000 distinct compiles, each launched, on a GPU if there is one.
+    from tiletriton.runtime.devices import why_no_gpu
+
+    cupy = None if why_no_gpu() else __import__("cupy")
+    x = cupy.asarray(ramp(64)) if cupy else ramp(64)
+    for value in range(1, 1001):
+        tiletriton.triton_kernel(fill, (x, value), target=None if cupy else "sm_90")
+        tiletriton.launch(fill, 1, x, value)
+        assert x.tolist()[-1] == value
+        if value == 1 or not value % 250:
+            free, total = cupy.cuda.runtime.memGetInfo() if cupy else (0, 0)
+            print(f"{value} compiles: host {resident_mb()} MiB, device {total - free >> 20} MiB")
