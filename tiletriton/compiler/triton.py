@@ -205,11 +205,14 @@ class Compilation:
         from triton.backends.nvidia.compiler import get_ptxas, sm_arch_from_capability
 
         capability = self._target.capability
+        # ptxas takes only ASCII, even in comments, and no escaped quote in a file's name.
+        plain = re.sub(r"\\.", lambda escape: "?" if escape[0] == '\\"' else escape[0], ptx)
+        source = plain.encode("ascii", "replace")
         with tempfile.TemporaryDirectory() as folder:
             cubin = Path(folder, "kernel.cubin")
             flags = ["-v", "-lineinfo", "--fmad=false", "--regAllocOptLevel=2", "-o", str(cubin)]
             flags.append(f"--gpu-name={sm_arch_from_capability(capability)}")
-            report = _run_tool(get_ptxas(capability).path, ptx.encode(), *flags).stderr
+            report = _run_tool(get_ptxas(capability).path, source, *flags).stderr
             metadata["registers"] = _number(r"Used (\d+) registers", report)
             metadata["spilled"] = _number(r"(\d+) bytes spill stores", report)
             return cubin.read_bytes()

@@ -32,11 +32,14 @@ from tiletriton.tileir.ir import Function, Module
 from tiletriton.ttir.builder import Builder, i32
 from tiletriton.ttir.values import Type
 
+#: Symbols of PTX and of Triton.
+_RESERVED = re.compile(r"WARP_SZ|global_smem|vprintf|assert(Message|File|Func)_\d+")
+
 
 def symbol_for(name: str) -> str:
     """A name that PTX and AMDGCN accept."""
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)[:200]
-    return plain if plain[:1].isalpha() else f"kernel{plain}"
+    return plain if plain[:1].isalpha() and not _RESERVED.fullmatch(plain) else f"kernel{plain}"
 
 
 def lower(

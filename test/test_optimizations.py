@@ -1,0 +1,164 @@
+"""Each optimization applies where it should, only there, and changes no result."""
+
+import re
+
+import cuda.tile as ct
+import numpy as np
+import pytest
+
+import tiletriton
+from bench import kernels
+from examples.matmul import matmul
+from tiletriton import ArraySpec
+
+Int = ct.Constant[int]
+
+
+def report(kernel, *args, target="sm_90", **options):
+    return tiletriton.triton_kernel(kernel, args, target=target, **options).report()
+
+
+def ttir(kernel, *args, **options):
+    return tiletriton.code_triton(kernel, args, target="sm_90", **options)
+
+
+def matrix(rows=512, columns=512, dtype="float16", **layout):
+    return ArraySpec((rows, columns), dtype, **layout)
+
+
+@ct.kernel
+def total(x, y):
+    sums = ct.zeros((256,), ct.float32)
+    for chunk in range(ct.num_tiles(x, 0, (256,))):
+        sums += ct.load(x, (chunk,), (256,), padding_mode=ct.PaddingMode.ZERO)
+    ct.store(y, (ct.bid(0),), sums)
+
+
+@pytest.mark.parametrize(
+    ("size", "load", "store"), [(65536, "unmasked", "one check"), (65552, "masked", "masked")]
+)
+def test_masks_go_where_bounds_are_proved(size, load, store):
+    vector = ArraySpec((size,), "float32")
+    remarks = report(total, vector, vector).remarks
+    assert [re.search(r"pointers, ([\w ]+) \(", each)[1] for each in remarks] == [load, store]
+
+
+def test_a_loop_one_past_the_last_tile_keeps_its_check(device):
+    @ct.kernel
+    def too_far(x, y):
+        for chunk in range(ct.num_tiles(x, 0, (64,)) + 1):
+            ct.store(y, (chunk,), ct.load(x, (chunk,), (64,), padding_mode=ct.PaddingMode.ZERO))
+
+    x, y = np.ones(192, np.float32), np.full(192, 7, np.float32)
+    device.launch(too_far, 1, x[:128], y)
+    np.testing.assert_array_equal(y, [1] * 128 + [0] * 64)
+
+
+@pytest.mark.parametrize(
+    ("a", "options", "reason"),
+    [
+        (matrix(), {}, None),
+        (matrix(strides=(1, 512)), {}, None),
+        (matrix(alignment=2), {}, "address is not a multiple of 16"),
+        (matrix(strides=(514, 1)), {}, "stride is not a multiple of 16"),
+        (matrix(strides=(1024, 2)), {}, "no dimension of the tile has stride 1"),
+        (matrix(strides=(0, 1)), {}, "zero stride"),
+        (matrix(), {"tma": False}, "the configuration turns it off"),
+        (matrix(), {"target": "sm_80"}, "sm_80 has none"),
+    ],
+)
+def test_a_load_says_why_it_has_no_descriptor(a, options, reason):
+    remark = report(matmul, a, matrix(), matrix(), 64, 64, 32, **options).remarks[0]
+    assert remark.endswith(": TMA") if reason is None else reason in remark
+
+
+@pytest.mark.parametrize(("b_strides", "swapped"), [((512, 1), True), ((1, 512), False)])
+def test_tf32_operands_swap_when_b_is_not_k_major(b_strides, swapped):
+    a, b = matrix(dtype="float32"), matrix(dtype="float32", strides=b_strides)
+    code = ttir(kernels.matmul, a, b, a, 64, 128, 32)
+    assert re.search(r"tt\.dot .* -> tensor<(\w+)xf32>", code)[1] == (
+        "128x64" if swapped else "64x128"
+    )
+    # Descriptors round what goes straight from shared memory to the matrix unit.
+    assert code.count("cvt.rn.tf32") == swapped
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_tf32_is_rounded_in_every_layout(device, rng, orders):
+    a, b = (np.asarray(rng.standard_normal((192, 192), np.float32), order=each) for each in orders)
+    c = np.zeros((192, 192), np.float32)
+    device.launch(kernels.matmul, 6, a, b, c, 64, 128, 32)
+    exact = a.astype(float) @ b
+    assert np.linalg.norm(c - exact) / np.linalg.norm(exact) < 3.5e-4
+
+
+@ct.kernel
+def count_rows(x, y):
+    """Block (i, j, k) has i + 1 rounds."""
+    ones = ct.load(x, (0, 0), (16, 16))
+    acc = ct.zeros((16, 16), ct.float32)
+    for _ in range(ct.bid(0) + 1):
+        acc = ct.mma(ones, ones, acc)
+    place = (ct.bid(0), ct.bid(1), ct.bid(2))
+    stamp = ct.max(acc) + 1000 * (ct.bid(1) + 100 * ct.bid(2)) + ct.num_blocks(1) / 128
+    ct.store(y, place, ct.load(y, place, ()) + stamp)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("grid", [(1, 1, 1), (5, 3, 2), (11, 50, 2)])
+def test_rearranged_grids_run_every_block_once(device, grid, persistent):
+    x, y = np.ones((16, 16), np.float16), np.zeros(grid, np.float32)
+    chosen = report(count_rows, x, y, target=device.target, persistent=persistent).options
+    assert (chosen["reorder"], chosen["persistent"]) == (True, persistent)
+    device.launch(count_rows, grid, x, y, persistent=persistent)
+    i, j, k = np.indices(grid)
+    np.testing.assert_array_equal(y, 16 * (i + 1) + 1000 * (j + 100 * k) + grid[1] / 128)
+
+
+def test_blocks_that_communicate_keep_their_grid():
+    @ct.kernel
+    def counted(x, counter):
+        acc = ct.zeros((16, 16), ct.float32)
+        for k in range(ct.bid(0)):
+            acc = ct.mma(ct.load(x, (0, k), (16, 16)), ct.load(x, (k, 0), (16, 16)), acc)
+        ct.atomic_add(counter, 0, ct.sum(acc))
+
+    chosen = report(counted, matrix(), ArraySpec((1,), "float32"), persistent=True).options
+    assert not chosen["persistent"]
+    assert not chosen["reorder"]
+
+
+@pytest.mark.parametrize(("width", "loads"), [(4096, 4), (1 << 16, 3)])
+def test_short_passes_over_a_row_share_their_loads(width, loads):
+    rows = matrix(8, width, "float32")
+    code = ttir(kernels.chunked_softmax, rows, rows, 8, width, 1024)
+    assert code.count("tt.load") == loads
+    assert code.count("scf.for") == (1 if width == 4096 else 4)
+
+
+def test_a_load_after_a_store_is_not_shared_with_the_one_before(device):
+    @ct.kernel
+    def doubled_thrice(x):
+        for _ in range(3):
+            ct.store(x, (0,), ct.load(x, (0,), (256,)) * 2)
+
+    x = np.arange(256, dtype=np.float32)
+    device.launch(doubled_thrice, 1, x)
+    np.testing.assert_array_equal(x, np.arange(256) * 8)
+
+
+def test_stages_shrink_to_fit_shared_memory():
+    found = report(matmul, *[matrix()] * 3, 128, 128, 128, target="sm_86", num_stages=6)
+    assert 1 <= found.options["num_stages"] < 6
+    assert found.shared_memory <= tiletriton.target("sm_86").shared_memory
+
+
+@pytest.mark.parametrize("tile", [(64, 64, 32), (128, 128, 64), (128, 256, 64), (256, 128, 64)])
+def test_default_warps_hold_the_accumulator(tile):
+    assert report(matmul, *[matrix()] * 3, *tile).spilled_bytes == 0
+
+
+def test_large_arrays_get_wide_offsets():
+    small, large = (ArraySpec((size,), "float32") for size in (1 << 20, 1 << 30))
+    assert "i64" not in ttir(kernels.vadd, small, small, small, 1024)
+    assert "xi64>" in ttir(kernels.vadd, small, small, large, 1024)
