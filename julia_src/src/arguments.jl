@@ -1,0 +1,102 @@
+# Arguments in the flat form that `frontends/julia_arguments.py` reads: a layout, which follows
+# from the types, and a 64-bit word for each of the kernel's parameters.
+
+"Lets host arrays through `cuTileconvert`, for the CPU executor."
+struct HostArrays end
+Adapt.adapt_storage(::HostArrays, a::Array) = borrow(a)
+Adapt.adapt_storage(::HostArrays, a::PyArray{T}) where {T} =
+    ct.TileArray(Ptr{T}(tagged(HOST, UInt(pointer(a)))), Int32.(size(a)), Int32.(strides(a)))
+
+kernel_argument(@nospecialize(x)) = cuTileconvert(Adapt.adapt(HostArrays(), x))
+
+types_of(values::Vector{Any}) = Any[Core.Typeof(value) for value in values]
+
+"The arrays and scalars that a value of type `T` consists of, in the order of the parameters."
+function leaves!(found::Vector{Any}, @nospecialize(T))
+    if !isbitstype(T) || T <: Ptr || T <: Address || T <: CUDACore.CuPtr
+        advice = "a kernel takes arrays, numbers, types, and tuples and immutable structs of these"
+        throw(TileTritonError(:ArgumentError, "an argument holds a $T; $advice"))
+    elseif T <: ct.TileArray || isprimitivetype(T)
+        push!(found, T)
+    else
+        for i in 1:fieldcount(T)
+            leaves!(found, fieldtype(T, i))
+        end
+    end
+    return found
+end
+leaves(types::Vector{Any}) = foldl(leaves!, types; init=Any[])
+
+"NumPy's name for an element type. Julia's packages for small floats use the same names."
+dtype_name(@nospecialize(T)) = lowercase(String(nameof(T)))
+
+function layout(types::Vector{Any})
+    names = String[]
+    for T in leaves(types)
+        is_array = T <: ct.TileArray
+        push!(names, is_array ? "$(dtype_name(eltype(T))):$(ndims(T))" : T <: Integer ? "int" : "bits")
+    end
+    return join(names, " ")
+end
+
+function words!(words::Vector{Int64}, @nospecialize(x))
+    if x isa Union{Int32,Int64}
+        push!(words, x)
+    elseif isprimitivetype(typeof(x))
+        push!(words, bit_pattern(x))
+    else
+        for i in 1:nfields(x)
+            words!(words, getfield(x, i))
+        end
+    end
+    return words
+end
+
+bit_pattern(x) = reinterpret((UInt8, UInt16, UInt32, UInt64)[trailing_zeros(sizeof(x)) + 1], x) % Int64
+
+packed(words::Vector{Int64}) = GC.@preserve words pybytes(
+    unsafe_wrap(Vector{UInt8}, Ptr{UInt8}(pointer(words)), sizeof(words)))
+pack(values::Vector{Any}) = packed(foldl(words!, values; init=Int64[]))
+
+"The type in which a kernel gets an argument of type `T`. What `T` leaves open is dense and aligned."
+function converted_type(@nospecialize(T))
+    T isa Type || throw(TileTritonError(:ArgumentError, "expected an argument's type, got $(repr(T))"))
+    T isa DataType && T <: Type && return typeof(ct.Constant(only(T.parameters)))
+    T isa DataType && T <: Tuple && return Tuple{map(converted_type, fieldtypes(T))...}
+    T <: AbstractArray || T <: ct.TileArray && !isconcretetype(T) || return T
+    N, width = ndims(T), 16 ÷ sizeof(eltype(T))
+    spec = ct.ArraySpec{N}(16, N > 0, ntuple(i -> i == 1 ? 0 : width, N), ntuple(_ -> 16, N))
+    return ct.TileArray{eltype(T),N,T <: ct.TileArray{<:Any,<:Any,Int64} ? Int64 : Int32,spec}
+end
+
+"Arguments that need no memory, and have just the alignment and divisors that `types` promise."
+function examples(types::Vector{Any})
+    words = Int64[]
+    for T in leaves(types)
+        if !(T <: ct.TileArray)
+            push!(words, T === Bool ? 1 : 3)
+            continue
+        end
+        N, spec = ndims(T), array_spec(T)
+        sizes, steps, span = Int64[], Int64[], 1
+        for i in 1:N
+            size = (N <= 2 ? 1024 : 16) + max(spec.shape_div_by[i], 1) % 16
+            divisor = spec.stride_div_by[i]
+            step = divisor > 1 ? divisor * cld(span, divisor) : max(span, 2) | 1
+            push!(sizes, spec.singleton[i] ? 1 : size)
+            push!(steps, spec.singleton[i] || i == 1 && spec.contiguous ? 1 : step)
+            span = max(span, sizes[i] * steps[i])
+        end
+        address = tagged(DESCRIBED, UInt(max(spec.alignment, sizeof(eltype(T)))))
+        append!(words, address, sizes, steps)
+    end
+    return packed(words)
+end
+
+"The driver's handle of a stream: CUDA.jl's, AMDGPU.jl's, Python's, or a handle already."
+stream_handle(stream::Union{Nothing,Py}) = stream
+stream_handle(stream::Union{Integer,Ptr}) = UInt(stream)
+stream_handle(stream::CUDACore.CuStream) = UInt(stream.handle)
+stream_handle(stream) = throw(TileTritonError(:ArgumentError, "a $(typeof(stream)) is not a stream"))
+
+current_stream(::Val{CUDA_JL}) = CUDACore.stream()

@@ -1,0 +1,117 @@
+# What the Python package calls, to launch Julia kernels. See `frontends/cutile_julia.py`.
+
+"Python knows a Julia type by its position here, which it can hash without entering Julia."
+const NUMBERED_TYPES = Any[]
+const TYPE_NUMBERS = IdDict{Any,Int}()
+
+type_number(@nospecialize(T)) = get!(() -> length(push!(NUMBERED_TYPES, T)), TYPE_NUMBERS, T)
+
+const ELEMENT_TYPES = Dict{String,Any}(dtype_name(T) => T for T in (
+    Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
+    Float16, ct.BFloat16, Float32, ct.TFloat32, Float64))
+
+function element_type(dtype::Py)
+    name = string(dtype)
+    return get(ELEMENT_TYPES, name) do
+        wanted = Symbol(uppercasefirst(replace(name, r"_.*" => uppercase)))
+        for package in Base.loaded_modules_array()
+            nameof(package) in (:Microfloats, :DLFP8Types) && isdefined(package, wanted) &&
+                return getglobal(package, wanted)
+        end
+        throw(TileTritonError(:ArgumentError, "Julia has no $wanted yet; load Microfloats.jl"))
+    end
+end
+
+integers(items::Py) = Tuple(Int[pyconvert(Int, item) for item in items])
+
+function described_type(description::Py)
+    kind, first = string(description[0]), description[1]
+    kind == "julia" && return NUMBERED_TYPES[pyconvert(Int, first)]
+    kind == "scalar" && return element_type(first)
+    kind == "constant" && return typeof(ct.Constant(described_value(first)))
+    kind == "nothing" && return Nothing
+    if kind == "array"
+        _, _, wide, alignment, contiguous, stride_divisors, size_divisors, overlaps = description
+        N = pylen(size_divisors)
+        spec = ct.ArraySpec{N}(pyconvert(Int, alignment), pytruth(contiguous),
+                               integers(stride_divisors), integers(size_divisors), pytruth(overlaps))
+        return ct.TileArray{element_type(first),N,pytruth(wide) ? Int64 : Int32,spec}
+    end
+    items = Tuple{Any[described_type(item) for item in first]...}
+    kind == "tuple" && return items
+    return NamedTuple{Tuple(Symbol[Symbol(name) for name in description[2]]),items}
+end
+
+function described_value(description::Py)
+    kind, first = string(description[0]), description[1]
+    kind == "julia" && return NUMBERED_TYPES[pyconvert(Int, first)]()[]
+    kind == "type" && return element_type(first)
+    kind == "symbol" && return Symbol(first)
+    kind == "nothing" && return nothing
+    kind == "tuple" && return Tuple(Any[described_value(item) for item in first])
+    return only(reinterpret(element_type(first), pybytes(Vector{UInt8}, description[2])))
+end
+
+function python_bytecode(f::Py, descriptions::Py, number::Py)
+    types = Any[described_type(each) for each in descriptions]
+    options = codegen_options(compute_capability(number), Dict{Symbol,Any}())
+    return pybytes(compile(kernel_argument(pyjlvalue(f)), types, options).bytecode)
+end
+
+"The number of a Julia value's converted type, its layout and its words."
+function python_flatten(wrapper::Py)
+    values = Any[kernel_argument(pyjlvalue(wrapper))]
+    types = types_of(values)
+    return pytuple((type_number(only(types)), layout(types), pack(values)))
+end
+
+function python_constant(wrapper::Py)
+    value = pyjlvalue(wrapper)
+    isbits(value) || value isa Type ||
+        throw(TileTritonError(:ArgumentError, "a $(typeof(value)) can't be a Constant"))
+    return Py(type_number(typeof(ct.Constant(value))))
+end
+
+"A function's file and line."
+function python_location(wrapper::Py)
+    found = methods(pyjlvalue(wrapper))
+    return length(found) == 1 ? pytuple((String(found[1].file), found[1].line)) : pybuiltins.None
+end
+
+"An exception's message, whether the arguments are at fault, and the kernel's file and line."
+function python_explain(wrapper::Py)
+    error = pyconvert(Any, wrapper)
+    message = error isa TileTritonError ? error.message : sprint(showerror, error)
+    frames = failed_frames(error)
+    # The innermost frame in the kernel's own file, as for the back end's errors.
+    own = findlast(frame -> frame.file == frames[1].file, frames)
+    place = own === nothing ? nothing : (String(frames[own].file), frames[own].line)
+    return pytuple((strip(message), error isa Union{MethodError,TileTritonError}, place))
+end
+
+python_stream(number::Py) = Py(stream_handle(current_stream(Val(Owner(pyconvert(UInt, number))))))
+
+function python_include(path::Py)
+    file = string(path)
+    namespace = Core.eval(Main, :(module $(gensym(first(splitext(basename(file))))) end))
+    Base.include(namespace, file)
+    return Py(namespace)
+end
+
+function python_run(path::Py, arguments::Py)
+    append!(empty!(ARGS), String[string(each) for each in arguments])
+    Core.eval(Base, :(PROGRAM_FILE = $(string(path))))
+    install_shim!()
+    Base.include(Main, string(path))
+    return pybuiltins.None
+end
+
+"The functions above, which take their arguments unconverted so that each is compiled just once."
+function python_interface()
+    functions = pydict()
+    for f in Any[python_bytecode, python_flatten, python_constant, python_location, python_explain,
+                 python_stream, python_include, python_run]
+        functions[chopprefix(String(nameof(f)), "python_")] = pyfunc(f)
+    end
+    return pytuple((functions, UInt(cglobal(:jl_get_world_counter))))
+end

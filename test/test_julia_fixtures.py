@@ -1,0 +1,89 @@
+"""The back end on cuTile.jl's stored output, and the Python side of the front end. No Julia."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from julia_examples import CASES, ROOT, example, fixture_path
+
+import tiletriton
+from tiletriton.frontends import julia_process
+from tiletriton.frontends.cutile_julia import add_arguments
+from tiletriton.frontends.source import Bytecode
+from tiletriton.runtime.arguments import Call
+
+
+class Stored(Bytecode):
+    """Takes the arguments of the Julia function that it was made from."""
+
+    def __init__(self, name, order):
+        super().__init__(fixture_path(name, order).read_bytes())
+
+    def flatten(self, args):
+        return add_arguments(Call(), args)
+
+
+@pytest.mark.parametrize(("name", "order"), CASES)
+def test_results(device, name, order):
+    case = example(name, order)
+    device.launch(Stored(name, order), case.grid, *case.args)
+    case.check()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_matmul_uses_tensor_cores_in_either_layout(order):
+    kernel, args = Stored("matmul", order), example("matmul", order).args
+    ptx = tiletriton.code_triton(kernel, args, stage="ptx", target="sm_90")
+    assert "wgmma" in ptx and "cp.async.bulk.tensor" in ptx and "matmul.jl" in ptx
+    assert "v_mfma" in tiletriton.code_triton(kernel, args, stage="amdgcn", target="gfx942")
+
+
+def test_vadd_loads_128_bits():
+    args = example("vadd", "C").args
+    ptx = tiletriton.code_triton(Stored("vadd", "C"), args, stage="ptx", target="sm_90")
+    assert re.search(r"ld\.global\S*\.v4\.b32", ptx)
+
+
+@pytest.mark.parametrize(("name", "order"), CASES)
+def test_no_paths_are_stored(name, order):
+    assert not re.search(rb"/[a-z]{3,}", fixture_path(name, order).read_bytes())
+
+
+def test_the_manifests_agree():
+    def toml(path):
+        return tomllib.loads(path.read_text())
+
+    package = julia_process.package_directory()
+    julia, conda = toml(package / "Project.toml"), toml(package / "CondaPkg.toml")
+    wanted = json.loads((ROOT / "tiletriton" / "juliapkg.json").read_text())["packages"]["cuTile"]
+    assert (julia["uuid"], julia["version"]) == (julia_process._UUID, tiletriton.__version__)
+    assert wanted == {"uuid": julia["deps"]["cuTile"], "version": julia["compat"]["cuTile"]}
+    required = toml(ROOT / "pyproject.toml")["project"]["dependencies"]
+    assert f"triton{conda['pip']['deps']['triton']}" in required
+
+
+def test_a_missing_julia_is_named(tmp_path):
+    script = f"""
+import tiletriton
+from tiletriton.frontends.cutile_julia import why_not_installed
+print(why_not_installed())
+try:
+    tiletriton.julia.include({str(ROOT / "examples" / "vadd.jl")!r})
+except tiletriton.FrontEndError as error:
+    print(error)
+"""
+    settings = {"PYTHON_JULIACALL_EXE": f"{tmp_path}/julia", "PYTHON_JULIACALL_PROJECT": tmp_path}
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], env={**os.environ, **settings}, text=True
+    )
+    assert "can't run Julia" in output
+    assert "need Julia with cuTile.jl" in output and "executable not found" in output
+
+
+def test_a_missing_file_starts_nothing(tmp_path):
+    with pytest.raises(tiletriton.ArgumentError, match="there is no file"):
+        tiletriton.julia.include(tmp_path / "absent.jl")

@@ -1,1 +1,0 @@
-"""Julia kernels, from Python."""
