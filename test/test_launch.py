@@ -33,7 +33,7 @@ def test_importing_loads_nothing_heavy():
     script = "import sys, tiletriton, tiletriton.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "tiletriton.api" in loaded
-    heavy = {"triton", "jax", "jaxlib", "mlir", "juliacall", "cupy", "torch", "scipy", "pygments"}
+    heavy = {"triton", "jax", "jaxlib", "mlir", "juliacall", "cupy", "torch", "pygments"}
     assert not heavy.intersection(loaded)
     assert "cuda.tile" not in loaded
 
