@@ -1,0 +1,1 @@
+"""Random kernels, checked against NumPy and against NVIDIA's back end."""

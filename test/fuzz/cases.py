@@ -1,0 +1,150 @@
+"""A kernel's source with its arrays, and the comparison of two runs of it."""
+
+import functools
+import linecache
+import math
+from dataclasses import dataclass, field
+
+import cuda.tile
+import numpy as np
+
+import tiletriton
+from fuzz import reference
+from tiletriton.frontends.cutile_python import PythonKernel
+
+BLOCKS = 3
+#: The value of the kernel's last argument, `n`.
+SCALAR = 5
+_GAP = 64
+
+
+@dataclass
+class Operand:
+    """An array argument. Strides and `skew`, its distance from alignment, count elements."""
+
+    name: str
+    dtype: str
+    shape: tuple
+    strides: tuple
+    skew: int = 0
+    #: "any" values, "small" integers, or the values themselves.
+    fill: object = "any"
+    #: For the results of math functions. All else must agree bit for bit.
+    tolerance: float = 0
+
+    @property
+    def numpy(self):
+        return np.dtype(reference.DTYPES[self.dtype])
+
+    @property
+    def size(self):
+        """Bytes, with a gap after the array in which a stray store shows."""
+        last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return (math.ceil((self.skew + last + 1) * self.numpy.itemsize / _GAP) + 1) * _GAP
+
+    def values(self, rng):
+        if not isinstance(self.fill, str):
+            return self.fill
+        small = rng.integers(-3, 5, self.shape)
+        if self.fill == "small" or self.dtype == "bool_":
+            return small > 0 if self.dtype == "bool_" else small.astype(self.numpy)
+        if "int" in self.dtype:
+            wide = rng.integers(0, 2**64, self.shape, np.uint64).astype(self.numpy)
+            return np.where(rng.random(self.shape) < 0.3, small.astype(self.numpy), wide)
+        special = rng.choice([-0.0, np.inf, -np.inf, np.nan, 1e-40, 1e-6, 6e4], self.shape)
+        ordinary = rng.standard_normal(self.shape) * 4.0**small
+        luck = rng.random(self.shape)
+        return np.select([luck < 0.05, luck < 0.25], [special, small / 2], ordinary)
+
+
+@dataclass
+class Case:
+    name: str
+    body: str
+    operands: list
+    options: dict = field(default_factory=dict)
+    blocks: int = BLOCKS
+
+    @property
+    def source(self):
+        names = "".join(f"{each.name}, " for each in self.operands)
+        return f"def kernel({names}n):\n{self.body}"
+
+    def __repr__(self):
+        notes = "".join(f"# {each}\n" for each in (*self.operands, self.options))
+        return f"# {self.name}\n{notes}{self.source}"
+
+    def _function(self, ct):
+        path, names = f"{self.name}.py", {"ct": ct}
+        linecache.cache[path] = len(self.source), None, self.source.splitlines(keepends=True), path
+        exec(compile(self.source, path, "exec"), names)
+        return names["kernel"]
+
+    @functools.cached_property
+    def kernel(self):
+        return cuda.tile.kernel(self._function(cuda.tile))
+
+    def bytecode(self):
+        source = PythonKernel(self.kernel)
+        call = source.flatten([*self.arrays(self.memory()), SCALAR])
+        return source.bytecode(call.signature, tiletriton.target("sm_90"))
+
+    def memory(self):
+        """One allocation, with all arrays in their initial state."""
+        memory = np.full(sum(each.size for each in self.operands), 0x55, np.uint8)
+        rng = np.random.default_rng(0)
+        with np.errstate(all="ignore"):
+            for operand, array in zip(self.operands, self.arrays(memory), strict=True):
+                array[...] = operand.values(rng)
+        return memory
+
+    def arrays(self, memory):
+        arrays, start = [], 0
+        for each in self.operands:
+            size = each.numpy.itemsize
+            strides = [n * size for n in each.strides]
+            arrays.append(
+                np.ndarray(each.shape, each.numpy, memory, start + each.skew * size, strides)
+            )
+            start += each.size
+        return arrays
+
+    def flat_arguments(self, memory):
+        flat = []
+        for operand, array in zip(self.operands, self.arrays(memory), strict=True):
+            flat += [array, *operand.shape, *operand.strides]
+        return [*flat, SCALAR]
+
+    def expected(self):
+        """The memory after the same source has run on NumPy."""
+        memory = self.memory()
+        with np.errstate(all="ignore"):
+            for block in range(self.blocks):
+                function = self._function(reference.Language(block, self.blocks))
+                function(*map(reference.Array, self.arrays(memory)), np.int32(SCALAR))
+        return memory
+
+    def differences(self, found, wanted):
+        """One line for each array in which two memories differ."""
+        lines, rest = [], found.copy()
+        for operand, mine, other in zip(
+            self.operands, self.arrays(rest), self.arrays(wanted), strict=True
+        ):
+            if len(places := np.argwhere(~_agree(mine, other, operand.tolerance))):
+                samples = (
+                    f"{list(map(int, at))}: {mine[*at]!s} for {other[*at]!s}" for at in places[:6]
+                )
+                lines.append(f"{operand.name}, {len(places)} elements: {'; '.join(samples)}")
+            mine[...] = other
+        return lines + ["bytes outside every array"] * (rest.tobytes() != wanted.tobytes())
+
+
+def _agree(a, b, tolerance):
+    """Any NaN stands for any other."""
+    same = a.view(f"u{a.itemsize}") == b.view(f"u{b.itemsize}")
+    if a.dtype.kind in "biu":
+        return same
+    with np.errstate(all="ignore"):
+        a, b = a.astype(float), b.astype(float)
+        close = abs(a - b) < tolerance * (abs(b) + 0.1)
+    return same | close | (np.isnan(a) & np.isnan(b))

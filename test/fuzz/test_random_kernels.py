@@ -1,0 +1,66 @@
+"""Random kernels against NumPy. `fuzz.differential` runs many more, beside NVIDIA's back end."""
+
+import collections
+import functools
+import random
+
+import pytest
+from hypothesis import HealthCheck, given, settings, strategies
+
+from fuzz.cases import SCALAR
+from fuzz.generator import generate
+from tiletriton.tileir.optable import OPS
+from tiletriton.tileir.reader import read
+
+SEEDS = (*range(24), 50)
+#: Ops that the generator does not reach. Most have no spelling in cuTile Python.
+NOT_GENERATED = {
+    *("alloca", "get_global", "get_tensor_shape", "mulhii", "fpowi", "mmaf_scaled", "print_tko"),
+    *("int_to_ptr", "ptr_to_int", "ptr_to_ptr", "memory_fence_alias_tko"),
+    *(name for name in OPS if name.startswith(("gdc_", "multimem_"))),
+}
+
+
+@functools.cache
+def seeded(seed):
+    return generate(random.Random(seed), f"seed{seed}")
+
+
+def check(device, case):
+    memory = case.memory()
+    device.launch(case.kernel, case.blocks, *case.arrays(memory), SCALAR, **case.options)
+    assert not case.differences(memory, case.expected()), case
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_seeded_kernel(device, seed):
+    check(device, seeded(seed))
+
+
+@settings(
+    max_examples=12,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(strategies.randoms(use_true_random=False).map(generate))
+def test_kernel_that_shrinks_when_it_fails(device, case):
+    check(device, case)
+
+
+def test_op_coverage(capsys):
+    bodies = (read(seeded(seed).bytecode()).entry().body for seed in SEEDS)
+    counts = collections.Counter(op.name for body in bodies for op in body.walk())
+    with capsys.disabled():
+        print(f"\nrandom kernels hold {counts.total()} ops, of {len(counts)} of {len(OPS)} kinds")
+    assert OPS.keys() - counts.keys() == NOT_GENERATED
+
+
+def test_a_wrong_element_and_a_stray_byte_are_noticed():
+    case = seeded(0)
+    wanted = case.expected()
+    found = wanted.copy()
+    found[-1] ^= 1
+    assert case.differences(found, wanted) == ["bytes outside every array"]
+    assert case.differences(case.memory(), wanted)
