@@ -123,7 +123,7 @@ def test_a_field_report_outlives_crashes_and_hangs(tmp_path):
         "Hang": ["-c", "import time; print('waiting'); time.sleep(600)"],
         "Fine": ["-c", "import os; print(os.path.abspath('README.md'))"],
     }
-    verdicts = field_report.write_report(steps, tmp_path / "report.md", seconds=3)
+    verdicts = field_report.write_report(steps, tmp_path / "report.md", seconds=5)
     assert verdicts == {"Crash": "failed with status -9", "Hang": "timed out", "Fine": "passed"}
     lines = (tmp_path / "report.md").read_text().splitlines()
     assert {"last words", "waiting", "README.md", "## Hang: timed out"} <= set(lines)

@@ -27,7 +27,7 @@ def torch_op(name: str, *, mutates_args: Iterable[str] = ()) -> Callable[[Callab
         raise ArgumentError("`torch_op` takes the operator's name, and a list of argument names")
     mutated = tuple(mutates_args)
 
-    def storages(values: Iterable[object]) -> frozenset[int]:
+    def storages(values: Iterable[Any]) -> frozenset[int]:
         items = (
             x for value in values for x in (value if isinstance(value, list | tuple) else [value])
         )

@@ -16,7 +16,8 @@ from tiletriton.plan import Fact, Specialization
 from tiletriton.runtime.arrays import VECTOR_BYTES
 from tiletriton.runtime.devices import default_target
 from tiletriton.tileir.ir import DivBy
-from tiletriton.tileir.reader import MAX_BYTES, read
+from tiletriton.tileir.limits import MAX_BYTES
+from tiletriton.tileir.reader import read
 from tiletriton.tileir.types import Pointer
 
 

@@ -5,7 +5,7 @@ import cuda.tile as ct
 TILE_M, TILE_N, TILE_K = 128, 128, 64
 
 
-@ct.kernel
+@ct.kernel  # type: ignore[untyped-decorator]
 def matmul(a: ct.Array, b: ct.Array, c: ct.Array) -> None:
     row, column = ct.bid(0), ct.bid(1)
     total = ct.zeros((TILE_M, TILE_N), ct.float32)
