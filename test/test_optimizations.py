@@ -40,7 +40,27 @@ def total(x, y):
 def test_masks_go_where_bounds_are_proved(size, load, store):
     vector = ArraySpec((size,), "float32")
     remarks = report(total, vector, vector).remarks
-    assert [re.search(r"pointers, ([\w ]+) \(", each)[1] for each in remarks] == [load, store]
+    assert [re.search(r"pointers, ([\w ]+),", each)[1] for each in remarks] == [load, store]
+
+
+@pytest.mark.parametrize(
+    ("x", "width", "reason"),
+    [
+        (matrix(dtype="float32"), 16, "(no TMA"),
+        (matrix(dtype="float32", alignment=4), 4, "because the address"),
+        (matrix(dtype="float32", strides=(513, 1)), 4, "because a stride"),
+        (matrix(dtype="float32", strides=(1024, 2)), 4, "because no dimension"),
+        (matrix(512, 511, "float32", strides=(512, 1)), 4, "because the array's rows"),
+    ],
+)
+def test_a_load_says_how_wide_it_is_and_why(x, width, reason):
+    kernel = tiletriton.triton_kernel(
+        kernels.transpose, (x, matrix(dtype="float32"), 64, 64), target="sm_90"
+    )
+    assert f" {width} bytes at a time {reason}" in kernel.report().remarks[0]
+    assert set(re.findall(r"LDG\S*", kernel.code("sass"))) == {
+        "LDG.E.128" if width == 16 else "LDG.E"
+    }
 
 
 def test_a_loop_one_past_the_last_tile_keeps_its_check(device):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from tiletriton.plan import Fact, Term
 from tiletriton.tileir.ir import DivBy, Function, Value, expect
-from tiletriton.tileir.types import TensorView
+from tiletriton.tileir.types import Pointer, TensorView
 
 #: A size, as a view's type or its operands give it.
 Size = Value | int
@@ -80,7 +80,7 @@ class Scalars:
         return None if known is None else Term(None, known)
 
     def divisor(self, value: Size, depth: int = 8) -> int:
-        """A power of two that divides an integer, or a pointer parameter's address."""
+        """A power of two that divides an integer, or a pointer's address."""
         if (known := constant(value)) is not None:
             return math.gcd(known, ANY_DIVISOR)
         assert isinstance(value, Value)
@@ -90,6 +90,8 @@ class Scalars:
         if op is None or not depth or op.name not in _DIVISOR_RULES:
             return 1
         divisors = [self.divisor(operand, depth - 1) for operand in op.inputs]
+        if op.name == "offset":
+            divisors[1] *= expect(Pointer, value.tile.element).pointee.size
         predicate = op.attributes.get("predicate")
         if isinstance(predicate, DivBy):
             divisors.append(math.gcd(predicate.divisor, ANY_DIVISOR))
@@ -99,6 +101,7 @@ class Scalars:
 _DIVISOR_RULES: dict[str, Callable[[list[int]], int]] = {
     "assume": max,
     "exti": min,
+    "offset": min,
     "addi": min,
     "subi": min,
     "mini": min,

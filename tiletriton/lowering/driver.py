@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from tiletriton.analysis.bounds import Bounds
+from tiletriton.analysis.bounds import Bounds, Check
 from tiletriton.analysis.descriptors import route_accesses
-from tiletriton.analysis.effects import written_parameters
+from tiletriton.analysis.effects import LOADS, STORES, written_parameters
 from tiletriton.analysis.flow import users
 from tiletriton.analysis.scalars import Scalars
+from tiletriton.analysis.width import access_width
 from tiletriton.lowering import (  # noqa: F401  (importing a family registers its rules)
     atomics,
     control,
@@ -32,6 +34,7 @@ from tiletriton.tileir.ir import Function, Module
 from tiletriton.ttir.builder import Builder, i32
 from tiletriton.ttir.values import Type
 
+_MASKS = {Check.ELEMENTS: "masked", Check.TILE: "one check"}
 #: Symbols of PTX and of Triton.
 _RESERVED = re.compile(r"WARP_SZ|global_smem|vprintf|assert(Message|File|Func)_\d+")
 
@@ -84,8 +87,28 @@ def lower(
         prints=tuple(cx.prints),
         written=written_parameters(function),
         small_arrays=small_arrays,
-        remarks=tuple(cx.remarks),
+        remarks=tuple(_remarks(cx, function, scalars)),
     )
+
+
+def _remarks(cx: Context, function: Function, scalars: Scalars) -> Iterator[str]:
+    for op in function.body.walk():
+        if op.name not in LOADS | STORES:
+            continue
+        what = f"{op.name.partition('_')[0]} of {(op.optional('value') or op.result).type}"
+        if op in cx.routing.routes:
+            how = "TMA"
+        elif "view" not in op.operands:
+            how = "computed pointers, as wide as Triton proves them contiguous (no TMA: not a view)"
+        else:
+            checks = set(cx.bounds.checks(op))
+            mask = next((words for check, words in _MASKS.items() if check in checks), "unmasked")
+            width, reason = access_width(op, scalars, cx.bounds, cx.threads)
+            how = (
+                f"pointers, {mask}, {width} bytes at a time{reason and f' because {reason}'} "
+                f"(no TMA: {cx.routing.refusals[op]})"
+            )
+        yield f"{op.location or 'unknown line'}: {what}: {how}"
 
 
 def _declare_parameters(

@@ -100,7 +100,6 @@ def _padding(cx: Context, view: t.TileView) -> Value | None:
 @rule("load_view_tko")
 def _load_tile(cx: Context, op: Op) -> Value:
     b, view = cx.b, op.operand("view").view
-    _remark(cx, op, "load")
     if route := cx.routing.routes.get(op):
         kind = Type(route.descriptor.element, squeeze(route.descriptor.block))
         [value] = b.effect("tt.descriptor_load", _descriptor_operands(cx, op, route), [kind])
@@ -118,7 +117,6 @@ def _load_tile(cx: Context, op: Op) -> Value:
 @rule("store_view_tko")
 def _store_tile(cx: Context, op: Op) -> None:
     b, view, value = cx.b, op.operand("view").view, cx.get(op.operand("value"))
-    _remark(cx, op, "store")
     if route := cx.routing.routes.get(op):
         descriptor, *coordinates = _descriptor_operands(cx, op, route)
         b.effect("tt.descriptor_store", [descriptor, _orient(value, view, route), *coordinates])
@@ -145,21 +143,3 @@ def _descriptor_operands(cx: Context, op: Op, route: Route) -> list[Value]:
             index = b.arith("minui", index, (1 << 31) // size - 1)
         operands.append(b.resize(index, "i32") * size)
     return operands
-
-
-def _remark(cx: Context, op: Op, verb: str) -> None:
-    view = op.operand("view").view
-    what = f"{verb} of {t.Tile(view.tensor.element, view.tile)}"
-    if op in cx.routing.routes:
-        how = "TMA"
-    else:
-        checks = set(cx.bounds.checks(op))
-        mask = (
-            "masked"
-            if Check.ELEMENTS in checks
-            else "one check"
-            if Check.TILE in checks
-            else "unmasked"
-        )
-        how = f"pointers, {mask} (no TMA: {cx.routing.refusals[op]})"
-    cx.remarks.append(f"{op.location or 'unknown line'}: {what}: {how}")
