@@ -14,6 +14,7 @@ from tiletriton.frontends.source import Bytecode, Source
 from tiletriton.jit import JitLauncher, Request
 from tiletriton.kernel import Kernel
 from tiletriton.launcher import Launcher
+from tiletriton.runtime.operators import eagerly, is_compiling
 from tiletriton.runtime.streams import stream_handle
 from tiletriton.targets import Target
 
@@ -77,6 +78,9 @@ def launch(
     GPU, on `stream` or else the current stream of their library. With `dependent`, the kernel may
     start before its predecessor on the stream ends. `options` are those of `triton_kernel`.
     """
+    if is_compiling():
+        eagerly(launch, kernel, grid, *args, stream=stream, dependent=dependent, **options)
+        return
     run, current_stream, _ = kernel_for(kernel, options).find(grid, args, dependent, stream)
     run(current_stream() if stream is None else stream_handle(stream))
 

@@ -127,20 +127,26 @@ class ExportedLauncher(Launcher):
     def select(self, args: Sequence[object], grid: Grid, stream: object) -> Selection:
         """The first variant that accepts the arguments. A refusal gives the last one's reason."""
         refusal = None
-        for number, variant in enumerate(self._variants):
+        for number in range(len(self._variants)):
             try:
-                match = Match(variant.pattern, args)
-                device = device_for(match.call)
-                if variant.program.target != self._target_on(device):
-                    continue
-                values, actual = encode(match.call, self._interfaces[number])
-                match.check(values, variant.specialization, actual)
+                if selection := self._try(number, args):
+                    return selection
             except ArgumentError as error:
                 refusal = error
-                continue
-            return Selection(match.call, device, self._load(device, number), values)
         assert refusal is not None
         raise ArgumentError(f"the exported kernel {self.name}: {refusal.message}")
+
+    def _try(self, number: int, args: Sequence[object]) -> Selection | None:
+        """None if the variant is for another target."""
+        variant, interface = self._variants[number], self._interfaces[number]
+        match = Match(variant.pattern, args)
+        device = device_for(match.call)
+        if variant.program.target != self._target_on(device):
+            return None
+        values, actual = encode(match.call, interface)
+        match.check(values, variant.specialization, actual)
+        loaded = self._load(device, number)
+        return Selection(match.call, device, loaded, values, interface, lambda: variant.pattern)
 
     def _target_on(self, device: Device) -> str:
         if device.target and device.target.name not in self._targets:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from tiletriton import settings, targets
 from tiletriton.analysis.parameters import Interface
 from tiletriton.compiler import cache, pipeline
 from tiletriton.compiler.pipeline import Job
-from tiletriton.errors import ArgumentError, TileTritonError
+from tiletriton.errors import ArgumentError, TileTritonError, UnsupportedError
+from tiletriton.frontends.patterns import CallPattern
 from tiletriton.frontends.source import Source
 from tiletriton.launcher import Launcher, Selection, current_stream, device_for
 from tiletriton.options import Options
@@ -80,6 +82,7 @@ class JitLauncher(Launcher):
         self.location, self.revision = source.location, source.revision
         self._bytecodes: Recent[tuple[bytes, Interface]] = Recent(_MAX_VARIANTS)
         self._variants: Recent[Loaded] = Recent(_MAX_VARIANTS)
+        self._patterns: Recent[CallPattern] = Recent(_MAX_VARIANTS)
 
     def describe(self, args: Sequence[object]) -> Example:
         """`args` may hold descriptions of arrays."""
@@ -123,12 +126,20 @@ class JitLauncher(Launcher):
                 winner = tune(problem, device, handle, values, grid, self.name or interface.name)
             job = replace(job, options=winner.options) if winner else job
         loaded = self._variants.get((device, job), lambda: self._load(device, job))
-        return Selection(call, device, loaded, values, bool(winner) or not self._request.tune)
+        pattern, is_final = partial(self._pattern, args), bool(winner) or not self._request.tune
+        return Selection(call, device, loaded, values, interface, pattern, is_final)
+
+    def _pattern(self, args: Sequence[object]) -> CallPattern | None:
+        """Which argument is an array, a scalar or a constant follows from their types."""
+        try:
+            return self._patterns.get(tuple(map(type, args)), lambda: self._source.pattern(args))
+        except UnsupportedError:
+            return None
 
     def _load(self, device: Device, job: Job) -> Loaded:
         if self._variants.has_evicted:
             # Ready launches would keep the modules of dropped variants loaded.
-            self._ready.clear()
+            self.forget_launches()
         return _shared.get((device, job), lambda: device.load(job))
 
     def _job(self, call: Call, target: Target) -> tuple[Job, Interface, list[Flat]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tiletriton.launcher import Launcher
 from tiletriton.listing import Listing
+from tiletriton.runtime.operators import eagerly, is_compiling
 from tiletriton.runtime.streams import stream_handle
 
 
@@ -62,6 +63,9 @@ class Kernel:
         `stream` defaults to the current stream of the arrays' library. With `dependent`, the kernel
         may start before its predecessor on the stream ends (programmatic dependent launch).
         """
+        if is_compiling():
+            eagerly(self.launch, grid, *args, stream=stream, dependent=dependent)
+            return
         run, current_stream, _ = self._find(grid, args, dependent, stream)
         run(current_stream() if stream is None else stream_handle(stream))
 
@@ -72,9 +76,11 @@ class Kernel:
         run, current_stream, _ = self._find(grid, args, dependent)
 
         def launch(stream: object = None) -> None:
+            if is_compiling():
+                eagerly(self.launch, grid, *args, stream=stream, dependent=dependent)
+                return
             run(current_stream() if stream is None else stream_handle(stream))
 
-        vars(launch)["args"] = args
         return launch
 
     def code(self, stage: str = "ttir") -> str:

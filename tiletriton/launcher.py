@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from tiletriton.analysis.parameters import Interface
 from tiletriton.compiler.cache import Compiled
 from tiletriton.errors import ArgumentError, Location, TileTritonError
+from tiletriton.frontends.patterns import CallPattern
+from tiletriton.frontends.templates import Roles, Template, layout, roles_of
 from tiletriton.runtime import operators
 from tiletriton.runtime.arguments import Call, Flat, Grid, parse_grid
 from tiletriton.runtime.arrays import HOST, Array
@@ -16,6 +19,7 @@ from tiletriton.runtime.devices import default_place, device_at
 from tiletriton.runtime.fingerprints import fingerprint
 from tiletriton.runtime.streams import stream_handle
 
+T = TypeVar("T")
 _MAX_REMEMBERED = 1024
 
 
@@ -34,8 +38,17 @@ class Selection(NamedTuple):
     device: Device
     loaded: Loaded
     values: list[Flat]
+    interface: Interface
+    #: Only the kinds of its arguments count. None if the front end can't tell them.
+    pattern: Callable[[], CallPattern | None]
     #: False while a later launch with the same arguments might get better code.
     is_final: bool = True
+
+
+class _Precedent(NamedTuple):
+    template: Template
+    loaded: Loaded
+    ready: Ready
 
 
 class Launcher(ABC):
@@ -46,6 +59,9 @@ class Launcher(ABC):
 
     def __init__(self) -> None:
         self._ready: dict[Hashable, Ready] = {}
+        self._precedents: dict[Hashable, _Precedent] = {}
+        #: By the types of the arguments.
+        self._roles: dict[Hashable, Roles] = {}
 
     @abstractmethod
     def select(self, args: Sequence[object], grid: Grid, stream: object) -> Selection: ...
@@ -77,20 +93,28 @@ class Launcher(ABC):
             # PyTorch is only learning an operator's shapes, from tensors that have no memory.
             return Ready(lambda stream: None, lambda: 0, device_at(HOST))
         try:
-            ready, reusable = self._prepare(parse_grid(grid), args, dependent, stream)
+            blocks = parse_grid(grid)
+            if key is None or (ready := self._repeat(blocks, args, dependent)) is None:
+                ready, selection = self._prepare(blocks, args, dependent, stream)
+                if key is None or selection is None:
+                    return ready
+                self._learn(args, selection, ready)
         except TileTritonError as error:
             error.location = error.location or self.location
             raise
-        if reusable and key is not None:
-            if len(self._ready) >= _MAX_REMEMBERED:
-                self._ready.clear()
-            self._ready[key] = ready
+        _remember(self._ready, key, ready)
         return ready
+
+    def forget_launches(self) -> None:
+        self._ready.clear()
+        self._precedents.clear()
 
     def _prepare(
         self, grid: Grid, args: Sequence[object], dependent: bool, stream: object
-    ) -> tuple[Ready, bool]:
-        call, device, loaded, values, is_final = self.select(args, grid, stream)
+    ) -> tuple[Ready, Selection | None]:
+        """The selection comes back only if later launches may rely on it."""
+        selection = self.select(args, grid, stream)
+        call, device, loaded, values = selection[:4]
         for position in loaded.program.written:
             if isinstance(array := values[position], Array) and not array.writable:
                 number = sum(isinstance(each, Array) for each in values[: position + 1])
@@ -100,7 +124,36 @@ class Launcher(ABC):
                 raise ArgumentError(message, loaded.program.location)
         run, reusable = loaded.prepare(values, grid, dependent=dependent)
         ready = Ready(run, current_stream(call, device), device)
-        return ready, reusable and is_final and bool(call.arrays)
+        return ready, selection if reusable and selection.is_final and call.arrays else None
+
+    def _layout(self, roles: Roles, args: Sequence[object]) -> tuple[Hashable, list[int]]:
+        """A launch outside a PyTorch operator vouches for none of an operator's promises."""
+        key, addresses = layout(roles, args)
+        return (key, self.revision and self.revision(), not operators.read_only.get()), addresses
+
+    def _learn(self, args: Sequence[object], selection: Selection, ready: Ready) -> None:
+        if (pattern := selection.pattern()) and (roles := roles_of(pattern, args)):
+            template = Template(pattern, roles, selection.values, selection.interface)
+            precedent = _Precedent(template, selection.loaded, ready)
+            _remember(self._roles, tuple(map(type, args)), roles)
+            _remember(self._precedents, self._layout(roles, args)[0], precedent)
+
+    def _repeat(self, grid: Grid, args: Sequence[object], dependent: bool) -> Ready | None:
+        if (roles := self._roles.get(tuple(map(type, args)))) is None:
+            return None
+        key, addresses = self._layout(roles, args)
+        if (precedent := self._precedents.get(key)) is None:
+            return None
+        template, loaded, ready = precedent
+        run, _ = loaded.prepare(template.fill(args, addresses), grid, dependent=dependent)
+        return Ready(run, *ready[1:])
+
+
+def _remember(memo: dict[Hashable, T], key: Hashable, value: T) -> None:
+    """A plain dictionary is the quickest to read, so a full one starts afresh."""
+    if len(memo) >= _MAX_REMEMBERED:
+        memo.clear()
+    memo[key] = value
 
 
 def device_for(call: Call) -> Device:
