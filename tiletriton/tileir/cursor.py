@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from tiletriton.errors import BytecodeError
+from tiletriton.tileir.limits import MAX_ENTRIES
 
 _T = TypeVar("_T")
 
@@ -43,7 +44,7 @@ class Cursor:
         for shift in range(0, 70, 7):
             byte = self.byte()
             value |= (byte & 0x7F) << shift
-            if byte < 0x80:
+            if byte < 0x80 and not value >> 64:
                 return value
         raise BytecodeError("corrupt bytecode: an integer is longer than 64 bits")
 
@@ -56,6 +57,10 @@ class Cursor:
         count = self.varint()
         if count > self.remaining:
             raise BytecodeError("the bytecode is truncated or corrupt: a list overruns its section")
+        if count > MAX_ENTRIES:
+            raise BytecodeError(
+                f"a list in the bytecode is over the limit of {MAX_ENTRIES} entries"
+            )
         return count
 
     def align(self, alignment: int) -> None:

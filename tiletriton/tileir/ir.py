@@ -36,7 +36,7 @@ class SameElements(NamedTuple):
 def expect(kind: type[_T], found: object) -> _T:
     """Narrow a type, or report the bytecode as malformed."""
     if not isinstance(found, kind):
-        raise BytecodeError(f"expected a {kind.__name__} type, found {found}")
+        raise BytecodeError(f"expected a {kind.__name__} type, found {found!s:.200}")
     return found
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from tiletriton.errors import BytecodeError, Location, UnsupportedError
 from tiletriton.tileir.cursor import Cursor, pick
 from tiletriton.tileir.ir import Block, Function, Global, Module, Op, Value, expect
+from tiletriton.tileir.limits import MAX_BYTES, MAX_NESTING, MAX_OPS, MAX_SECTION_BYTES
 from tiletriton.tileir.optable import (
     ENUMS,
     MAJOR_VERSION,
@@ -17,18 +18,18 @@ from tiletriton.tileir.optable import (
     Field,
     OpSpec,
 )
-from tiletriton.tileir.tables import FUNCTIONS, GLOBALS, MAX_NESTING, Tables
+from tiletriton.tileir.tables import CONSTANTS, FUNCTIONS, GLOBALS, Tables
 from tiletriton.tileir.types import FunctionType, Tile, Type
+from tiletriton.tileir.verifier import verify
 
 MAGIC = b"\x7fTileIR\x00"
-MAX_BYTES = 64 << 20
 
 _ENTRY_FLAG, _HINTS_FLAG = 2, 4
 _PREVIEW_OPCODES = 0x4000
 
 
 def read(bytecode: bytes) -> Module:
-    """Decode a module, or raise `BytecodeError`."""
+    """Decode and verify a module, or raise `BytecodeError`."""
     if not bytecode:
         raise BytecodeError("the bytecode is empty")
     if not bytecode.startswith(MAGIC):
@@ -42,27 +43,38 @@ def read(bytecode: bytes) -> Module:
             f"the bytecode is Tile IR {major}.{minor}; tiletriton reads "
             f"{MAJOR_VERSION}.{MINOR_VERSIONS[0]} to {MAJOR_VERSION}.{MINOR_VERSIONS[-1]}"
         )
-    sections = dict(_sections(cursor))
+    sections = _sections(cursor)
     tables = Tables(sections, minor)
     functions, variables = (Cursor(sections.get(each, b"\0")) for each in (FUNCTIONS, GLOBALS))
-    return Module(
+    module = Module(
         (major, minor),
         [_function(functions, tables) for _ in range(functions.count())],
         [_global(variables, tables) for _ in range(variables.count())],
     )
+    verify(module)
+    return module
 
 
-def _sections(cursor: Cursor) -> Iterator[tuple[int, memoryview]]:
+def _sections(cursor: Cursor) -> dict[int, memoryview]:
+    sections = {}
     while header := cursor.byte():
         size = cursor.varint()
         if header & 0x80:
             cursor.align(cursor.varint())
-        yield header & 0x7F, cursor.take(size)
+        if (number := header & 0x7F) in sections:
+            raise BytecodeError("corrupt bytecode: a section occurs twice")
+        sections[number] = cursor.take(size)
+        if size > MAX_SECTION_BYTES and number != CONSTANTS:
+            raise BytecodeError(f"a section is over the limit of {MAX_SECTION_BYTES >> 20} MiB")
+    return sections
 
 
 def _global(cursor: Cursor, tables: Tables) -> Global:
     name, tile = tables.string(cursor), expect(Tile, tables.type(cursor))
+    tables.count_data(tile.count)
     variable = Global(name, tile, tables.dense(cursor, tile), cursor.varint())
+    if variable.alignment & variable.alignment - 1:
+        raise BytecodeError("a global's alignment must be a power of two")
     if tables.minor >= 3:
         cursor.take(2)  # visibility and constness, which change nothing inside the kernel
     return variable
@@ -124,6 +136,9 @@ class _BodyReader:
 
     def op(self) -> Op:
         opcode, location = self.cursor.varint(), next(self.locations)
+        self.tables.ops += 1
+        if self.tables.ops > MAX_OPS:
+            raise BytecodeError(f"the bytecode is over the limit of {MAX_OPS} ops", location)
         spec = OPCODES.get(opcode)
         if spec is None and opcode >= _PREVIEW_OPCODES:
             raise UnsupportedError(

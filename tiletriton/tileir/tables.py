@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tiletriton.errors import BytecodeError, Location
 from tiletriton.tileir import types as t
 from tiletriton.tileir.cursor import Cursor, pick
 from tiletriton.tileir.ir import Bounded, DivBy, SameElements, expect
+from tiletriton.tileir.limits import MAX_DATA_ELEMENTS, MAX_NESTING, MAX_RANK, MAX_TILE_ELEMENTS
 from tiletriton.tileir.optable import ENUMS
 
 STRINGS, FUNCTIONS, DEBUG, CONSTANTS, TYPES, GLOBALS = range(1, 7)
 
-#: Limits that Tile IR sets, or that lie far above real kernels.
-MAX_TILE_ELEMENTS = 1 << 24
-MAX_RANK = 32
-MAX_NESTING = 100
-
+_POWERS = (1, 2, 4, 8, 16, 32)
+_HINT_VALUES = {
+    "num_cta_in_cga": _POWERS[:-1],
+    "num_worker_warps_per_cta": _POWERS,
+    "occupancy": range(1, 33),
+    "latency": range(1, 11),
+    "allow_tma": (False, True),
+}
 _SIMPLE_TYPES: dict[int, t.Type] = {
     **dict(enumerate((t.I1, t.I8, t.I16, t.I32, t.I64, t.F16, t.BF16, t.F32, t.TF32, t.F64))),
     10: t.F8E4M3FN,
@@ -34,6 +39,7 @@ _DYNAMIC = -(1 << 63)
 _MULTICAST = 2
 _LOCATION, _CALL_SITE = 4, 6
 _MAX_FILES = 16
+_WORD_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 
 
 def _tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -44,6 +50,13 @@ def _tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
+def _words(data: memoryview, width: int, bits: int) -> Sequence[int]:
+    if bits in _WORD_CODES:
+        return struct.unpack(f"<{len(data) // width}{_WORD_CODES[bits]}", data)
+    chunks = (data[i : i + width] for i in range(0, len(data), width))
+    return [int.from_bytes(chunk, "little") & ((1 << bits) - 1) for chunk in chunks]
+
+
 class Tables:
     """Decodes references into a module's shared sections."""
 
@@ -52,6 +65,8 @@ class Tables:
             return Cursor(sections[section]).table(width) if section in sections else []
 
         self.minor = minor
+        #: What the module has used of its limits.
+        self.ops = self._data_elements = 0
         self._strings = [str(each, "utf-8", "replace") for each in table(STRINGS, 4)]
         self._constants = table(CONSTANTS, 8)
         self._types: list[t.Type] = []
@@ -75,17 +90,26 @@ class Tables:
     def enum(self, cursor: Cursor, kind: str) -> str:
         return pick(ENUMS[kind], cursor.varint(), kind)
 
+    def count_data(self, elements: int) -> None:
+        self._data_elements += elements
+        if self._data_elements > MAX_DATA_ELEMENTS:
+            raise BytecodeError(
+                f"constants and globals are over the limit of {MAX_DATA_ELEMENTS} elements"
+            )
+
     def dense(self, cursor: Cursor, tile: t.Tile) -> tuple[int, ...]:
         """The bit patterns of a constant's elements, or the one pattern that fills it."""
         entry = Cursor(pick(self._constants, cursor.varint(), "constant"))
-        data = bytes(entry.take(entry.varint()))
+        data = entry.take(entry.varint())
         bits = expect(t.Number, tile.element).bits
         width = (bits + 7) // 8
+        if len(data) > width:
+            self.count_data(tile.count)
+        values: Sequence[int]
         if bits == 1 and len(data) == (tile.count + 7) // 8 and tile.count > 1:
             values = [data[i // 8] >> i % 8 & 1 for i in range(tile.count)]
         elif len(data) in (width, width * tile.count):
-            chunks = (data[i : i + width] for i in range(0, len(data), width))
-            values = [int.from_bytes(chunk, "little") & ((1 << bits) - 1) for chunk in chunks]
+            values = _words(data, width, bits)
         else:
             raise BytecodeError(f"corrupt bytecode: {len(data)} bytes can't fill a {tile}")
         return tuple(values[:1] if len(set(values)) == 1 else values)
@@ -94,13 +118,16 @@ class Tables:
         return {self.string(cursor): self.tagged(cursor, depth + 1) for _ in range(cursor.count())}
 
     def hints(self, found: object) -> dict[str, dict[str, Any]]:
-        """Check that optimization hints are numbers, by architecture and name."""
+        """Optimization hints by architecture and name. Those out of range are dropped."""
         if not isinstance(found, dict) or not all(
             isinstance(group, dict) and all(isinstance(hint, int) for hint in group.values())
             for group in found.values()
         ):
             raise BytecodeError("corrupt bytecode: malformed optimization hints")
-        return found
+        return {
+            chip: {name: x for name, x in group.items() if x in _HINT_VALUES.get(name, ())}
+            for chip, group in found.items()
+        }
 
     def tagged(self, cursor: Cursor, depth: int = 0) -> object:
         """An attribute that names its own kind. Numbers come as bit patterns."""
@@ -108,8 +135,8 @@ class Tables:
             raise BytecodeError(f"attributes nest more than {MAX_NESTING} deep")
         match cursor.varint():
             case 1:
-                self.type(cursor)
-                return cursor.varint()
+                bits = expect(t.Number, self.type(cursor)).bits
+                return cursor.varint() % (1 << bits)
             case 2:
                 bits = expect(t.Number, self.type(cursor)).bits
                 return cursor.byte() if bits <= 8 else cursor.signed_varint() % (1 << bits)
@@ -171,7 +198,10 @@ class Tables:
                 element = expect(t.Number, element)
             return t.Tile(element, _tile_shape(cursor.integers(8)))
         if tag == 16:
-            return t.FunctionType(self.types(cursor), self.types(cursor))
+            parameters, results = self.types(cursor), self.types(cursor)
+            if any(isinstance(each, t.FunctionType) for each in parameters + results):
+                raise BytecodeError("a function can't take or give a function")
+            return t.FunctionType(parameters, results)
         if tag not in (12, 14):
             raise BytecodeError(f"corrupt bytecode: unknown type kind {tag}")
         has_attribute = self.minor >= 4 and cursor.varint() & 1
@@ -181,8 +211,12 @@ class Tables:
         shape, strides = (
             tuple(None if n == _DYNAMIC else n for n in cursor.integers(8)) for _ in range(2)
         )
-        if len(shape) != len(strides):
-            raise BytecodeError("a tensor view needs one stride for each dimension")
+        if not len(shape) == len(strides) <= MAX_RANK:
+            raise BytecodeError(
+                f"a tensor view has at most {MAX_RANK} dimensions, each with a stride"
+            )
+        if any(n and n < 0 for n in shape + strides):
+            raise BytecodeError("a tensor view's extents and strides can't be negative")
         multicast = bool(has_attribute and cursor.byte() == _MULTICAST)
         return t.TensorView(number, shape, strides, multicast)
 
@@ -203,6 +237,8 @@ class Tables:
         padding = self.enum(cursor, "padding") if padded else None
         if tuple(sorted(dim_map)) != identity or not len(tile) == len(steps) == len(identity):
             raise BytecodeError(f"a {kind} does not match the rank of its {tensor}")
+        if padding not in (None, "zero") and not tensor.element.is_float:
+            raise BytecodeError(f"{tensor.element} can't be padded with {padding}")
         if any(step < 1 for step in steps):
             raise BytecodeError("traversal strides must be positive")
         return t.TileView(kind, tensor, tile, steps, dim_map, padding, sparse_dim)
