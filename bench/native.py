@@ -96,7 +96,7 @@ class Native:
         interface = read_interface(bytecode, None)
         values, _ = encode(PythonKernel(step.kernel).flatten(step.args), interface)
         words = [value.pointer if isinstance(value, Array) else value for value in values]
-        parameters = Parameters([word.to_bytes(8, "little") for word in words])
+        parameters = Parameters(words)
         module = cupy.cuda.function.Module()
         module.load(cubin)
         function, grid = module.get_function(interface.name), (*step.grid, 1, 1)[:3]

@@ -13,7 +13,7 @@ from tiletriton.plan import Binary, Descriptor, Program, TensorMapLayout
 from tiletriton.runtime.arguments import Flat, Grid
 from tiletriton.runtime.arrays import Array
 from tiletriton.runtime.device import evaluate
-from tiletriton.runtime.gpu import Gpu, GpuKernel, Launcher
+from tiletriton.runtime.gpu import TENSOR_MAP_BYTES, Gpu, GpuKernel, Launcher
 
 _SHARED_WITHOUT_OPT_IN = 48 << 10
 _MAX_DYNAMIC_SHARED, _NON_PORTABLE_CLUSTERS = 8, 14
@@ -21,7 +21,6 @@ _MAX_PORTABLE_CLUSTER = 8
 _PROGRAMMATIC_SERIALIZATION = 6
 _RELAXED_CAPTURE = 2
 
-_TENSOR_MAP_BYTES = 128
 #: `CUtensorMapDataType` by element size. Only the rounding to tf32 depends on more than the size.
 _MAP_TYPES, _MAP_TF32 = {1: 0, 2: 1, 4: 2, 8: 4}, 11
 _L2_PROMOTION_128B = 2
@@ -105,8 +104,8 @@ class Cuda(Gpu):
     ) -> bytes:
         """The driver lists dimensions innermost first, and strides in bytes."""
         rank, size = len(shape), descriptor.element_size
-        space = ctypes.create_string_buffer(2 * _TENSOR_MAP_BYTES)
-        start = -ctypes.addressof(space) % _TENSOR_MAP_BYTES
+        space = ctypes.create_string_buffer(2 * TENSOR_MAP_BYTES)
+        start = -ctypes.addressof(space) % TENSOR_MAP_BYTES
         with self.active():
             self._call(
                 "cuTensorMapEncodeTiled",
@@ -123,7 +122,7 @@ class Cuda(Gpu):
                 _L2_PROMOTION_128B,
                 0,  # pad with zeros
             )
-        encoded = bytearray(space.raw[start : start + _TENSOR_MAP_BYTES])
+        encoded = bytearray(space.raw[start : start + TENSOR_MAP_BYTES])
         span = size * sum((n - 1) * step for n, step in zip(shape, (*strides, 1), strict=True))
         if (
             span + 1 < _SMALL_TENSOR

@@ -7,6 +7,7 @@ import ctypes
 import math
 import random
 from abc import abstractmethod
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from tiletriton.transform.persistent import GRID_ARGUMENTS
 Launcher = Callable[..., None]
 
 _WORD = 8
+TENSOR_MAP_BYTES = 128
 _seeds = random.SystemRandom()
 #: A graph may replay these at any time, so they are never unloaded.
 _captured: set[GpuKernel] = set()
@@ -123,21 +125,30 @@ class Gpu(Device):
 
 
 class Parameters:
-    """The bytes of each kernel parameter, and the array of pointers to them that a launch takes."""
+    """A kernel's parameters, and the array of pointers to them that a launch takes.
 
-    def __init__(self, items: Sequence[bytes]) -> None:
-        self._data = ctypes.create_string_buffer(b"".join(items))
-        addresses, address = [], ctypes.addressof(self._data)
-        for item in items:
-            addresses.append(address)
-            address += len(item)
-        self._pointers = (ctypes.c_size_t * len(items))(*addresses)
-        self.address = ctypes.addressof(self._pointers)
+    A scalar has a word to itself, of which the driver reads as many low bytes as it needs.
+    """
+
+    def __init__(
+        self, head: Sequence[int], maps: Sequence[bytes] = (), tail: Sequence[int] = ()
+    ) -> None:
+        self._data = array("Q", [*head, *tail])
+        self._data.frombytes(b"".join(maps))
+        start, _ = self._data.buffer_info()
+        middle, end = start + _WORD * len(head), start + _WORD * (len(head) + len(tail))
+        to_maps = range(end, end + TENSOR_MAP_BYTES * len(maps), TENSOR_MAP_BYTES)
+        self._pointers = array(
+            "Q", [*range(start, middle, _WORD), *to_maps, *range(middle, end, _WORD)]
+        )
+        self.address, _ = self._pointers.buffer_info()
 
 
-def _word(number: int) -> bytes:
-    """The driver reads as many of these little-endian bytes as the parameter has."""
-    return number.to_bytes(_WORD, "little")
+def _slot(value: Array | ArrayList | Seed) -> int | ArrayList | Seed:
+    """Only addresses are kept, so that a cached launch holds no array alive."""
+    if isinstance(value, ArrayList):
+        return ArrayList(tuple(each._replace(owner=None) for each in value.arrays))
+    return value.pointer if isinstance(value, Array) else value
 
 
 class GpuKernel(Loaded):
@@ -168,30 +179,23 @@ class GpuKernel(Loaded):
         blocks = (blocks[0] * ctas, blocks[1], blocks[2])
         launcher = gpu.launcher(blocks, binary.threads, dependent=dependent)
         head = (self._function, *blocks, binary.threads, 1, 1, binary.shared_memory)
-        used = [values[parameter.position] for parameter in program.parameters]
-        # Only addresses are kept, so that a cached launch holds no array alive.
-        slots = [
-            ArrayList(tuple(a._replace(owner=None) for a in value.arrays))
-            if isinstance(value, ArrayList)
-            else value.pointer
-            if isinstance(value, Array)
-            else value
-            for value in used
-        ]
-        maps = gpu.tensor_maps(self, values)
-        supplied = dict(zip(GRID_ARGUMENTS, grid, strict=True))
+        used = [values[position] for position, _ in program.parameters]
+        slots = [value if isinstance(value, int) else _slot(value) for value in used]
+        scalars = [slot for slot in slots if isinstance(slot, int)]
+        maps = gpu.tensor_maps(self, values) if program.descriptors else []
+        supplied = dict(zip(GRID_ARGUMENTS, grid, strict=True)) if program.implicit else {}
         if program.state:
             supplied["state"] = self._state.ptr
-        sizes = {
-            "scratch": program.scratch_size * math.prod(blocks),
-            "triton": binary.global_scratch * math.prod(blocks),
-            "log": LOG_CAPACITY if program.prints else 0,
-        }
-        if any(sizes.values()) or not all(isinstance(slot, int) for slot in slots):
+        if program.scratch_size or binary.global_scratch or program.prints or scalars != slots:
+            sizes = {
+                "scratch": program.scratch_size * math.prod(blocks),
+                "triton": binary.global_scratch * math.prod(blocks),
+                "log": LOG_CAPACITY if program.prints else 0,
+            }
             launch = _StagedLaunch(self, launcher, head, slots, maps, supplied, sizes)
             return Prepared(launch, reusable=True)
 
-        parameters = self.pack([slot for slot in slots if isinstance(slot, int)], maps, supplied)
+        parameters = self.pack(scalars, maps, supplied)
         current, identity, capturing = gpu.current, gpu.identity, gpu.runtime.streamIsCapturing
 
         def run(stream: int, *, switched: bool = False) -> None:
@@ -212,12 +216,8 @@ class GpuKernel(Loaded):
         self, scalars: Sequence[int], maps: Sequence[bytes], supplied: dict[str, int]
     ) -> Parameters:
         """Triton adds two pointers of its own: global scratch memory, and the profiler's."""
-        implicit = [
-            *(supplied[name] for name in self.program.implicit),
-            supplied.get("triton", 0),
-            0,
-        ]
-        return Parameters([*map(_word, scalars), *maps, *map(_word, implicit)])
+        implicit = [supplied[name] for name in self.program.implicit]
+        return Parameters(scalars, maps, [*implicit, supplied.get("triton", 0), 0])
 
 
 class _StagedLaunch:
@@ -255,7 +255,7 @@ class _StagedLaunch:
             def resolve(slot: int | ArrayList | Seed) -> int:
                 if not isinstance(slot, ArrayList):
                     return _seeds.getrandbits(32) if isinstance(slot, Seed) else slot
-                table = slot.table([array.pointer for array in slot.arrays])
+                table = slot.table([each.pointer for each in slot.arrays])
                 gpu.upload(address := allocate(len(table)), table, stream)
                 return address
 
