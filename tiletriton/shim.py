@@ -10,6 +10,7 @@ from tiletriton.api import check_options, kernel_for
 from tiletriton.errors import ArgumentError, FrontEndError, TileTritonError
 from tiletriton.frontends import cutile_python
 from tiletriton.launcher import Launcher, Ready
+from tiletriton.runtime import operators
 from tiletriton.runtime.streams import stream_handle
 
 _options: dict[str, Any] = {}
@@ -66,6 +67,11 @@ def _launch(
     *,
     programmatic_dependent_launch: bool = False,
 ) -> None:
+    if operators.is_compiling():
+        # To `torch.compile`, a launch is a break in the graph, as it is without the shim.
+        named = {"programmatic_dependent_launch": programmatic_dependent_launch}
+        operators.eagerly(_launch, stream, grid, kernel, args, **named)
+        return
     run, current_stream, _ = _ready(stream, grid, kernel, args, programmatic_dependent_launch)
     run(current_stream() if stream is None else stream_handle(stream))
 

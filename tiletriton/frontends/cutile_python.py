@@ -25,7 +25,7 @@ from tiletriton.errors import ArgumentError, FrontEndError, Location
 from tiletriton.frontends import patterns
 from tiletriton.frontends.source import Source
 from tiletriton.plan import Fact
-from tiletriton.runtime.arguments import ArrayList, Call, check_indexable
+from tiletriton.runtime.arguments import ArrayList, Bits, Call, check_indexable
 from tiletriton.runtime.arrays import VECTOR_BYTES, Array, as_array
 from tiletriton.runtime.dtypes import dtype_name
 from tiletriton.targets import Target
@@ -157,7 +157,7 @@ def _flatten_list(items: list[object], annotation: Any, call: Call) -> _ArrayTyp
     for array in arrays:
         check_indexable(array, _index_bits(kind))
     call.arrays += arrays
-    call.values += [ArrayList(tuple(arrays)), len(arrays)]
+    call.values += [ArrayList(tuple(arrays)), Bits(len(arrays))]
     return kind
 
 

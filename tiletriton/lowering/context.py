@@ -83,7 +83,6 @@ class Context:
         self._state_offsets: dict[object, int] = {}
         self.scratch_size = 0
         self.prints: list[PrintSite] = []
-        self.remarks: list[str] = []
         #: Inside the body of a reduction or scan, where each element takes its own branch.
         self.in_combiner = False
 

@@ -67,8 +67,8 @@ def integer(value: Value, number: t.Number, *, signed: bool) -> Value:
     return value.builder.arith("shrsi", value << 4, 4) if number == t.I4 and signed else value
 
 
-def _wrap(cx: Context, value: Value, number: t.Number) -> Value:
-    value = cx.b.resize(value, cx.element(number))
+def _wrap(cx: Context, value: Value, number: t.Number, *, signed: bool = False) -> Value:
+    value = cx.b.resize(value, cx.element(number), signed=signed)
     return value & 0xF if number == t.I4 else value
 
 
@@ -107,6 +107,8 @@ def _float_to_integer(cx: Context, op: Op) -> Value:
     if op.attributes["rounding"] not in ("nearest_int_to_zero", "zero"):
         raise UnsupportedError(f"ftoi can't round by {op.attributes['rounding']}")
     value = widen(cx.get(source), source.number)
+    if number == t.I1:
+        return value.compare("une", 0)
     name = "arith.fptosi" if signed else "arith.fptoui"
     result = b.cast(name, value, f"i{max(number.bits, 16)}")
     if op.attributes["saturating"]:
@@ -123,7 +125,7 @@ def _float_to_integer(cx: Context, op: Op) -> Value:
 def _extend(cx: Context, op: Op) -> Value:
     source, signed = op.operand("source"), is_signed(op)
     value = integer(cx.get(source), source.number, signed=signed)
-    return cx.b.resize(value, cx.element(op.result.number), signed=signed)
+    return _wrap(cx, value, op.result.number, signed=signed)
 
 
 @rule("trunci")

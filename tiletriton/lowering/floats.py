@@ -26,7 +26,6 @@ _PTX_MODES = {
     "approx": "approx",
     "full": "full",
 }
-_OCML_MODES = {"zero": "rtz", "negative_inf": "rtn", "positive_inf": "rtp"}
 _EXTREMES = {"maxf": ("maxnumf", "maximumf"), "minf": ("minnumf", "minimumf")}
 
 
@@ -66,7 +65,16 @@ def _portable(cx: Context, name: str, mode: str, *operands: Value) -> Value:
         )
     if name == "sqrt":
         return rounding.directed_root(_nearest(cx, name, *operands), operands[0], mode)
-    return library(cx, f"{name}_{_OCML_MODES[mode]}", *operands)
+    # OCML has functions for the rest, but LLVM moves their arithmetic past their change of mode.
+    if name in ("add", "sub"):
+        lhs, rhs = operands
+        return rounding.directed_sum(lhs, rounding.negate(rhs) if name == "sub" else rhs, mode)
+    wide = [narrow(cx, each, t.F64) for each in operands]
+    if name == "mul":
+        # The zero that leaves every product as it is.
+        wide.append(cx.b.real(0.0 if mode == "negative_inf" else -0.0, wide[0].type))
+    number = t.F64 if operands[0].element == "f64" else t.F32
+    return narrow(cx, rounding.directed_fma(wide[0], wide[1], wide[2], mode), number, mode)
 
 
 @rule("addf", "subf", "mulf", "divf", "fma", "sqrt")

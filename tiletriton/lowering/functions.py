@@ -13,7 +13,7 @@ from tiletriton.tileir.ir import Op
 from tiletriton.ttir.values import Value
 
 _SAME_NAME = (
-    *("atan2", "cos", "cosh", "erf", "erfc", "exp", "exp2", "log", "log2", "rsqrt"),
+    *("atan2", "cos", "cosh", "exp", "exp2", "log", "log2", "rsqrt"),
     *("sin", "sinh", "tan", "tanh"),
 )
 _LIBRARY_NAMES = {name: name for name in _SAME_NAME} | {"remf": "fmod", "fpowf": "pow"}

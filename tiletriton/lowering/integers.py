@@ -9,8 +9,7 @@ from tiletriton.ttir.values import Value
 
 #: The `arith` op for unsigned operands, and the one for signed.
 _BINARY = {
-    **{name: (name, name) for name in ("addi", "subi", "muli", "andi", "ori", "xori", "shli")},
-    "shri": ("shrui", "shrsi"),
+    **{name: (name, name) for name in ("addi", "subi", "muli", "andi", "ori", "xori")},
     "maxi": ("maxui", "maxsi"),
     "mini": ("minui", "minsi"),
 }
@@ -23,6 +22,19 @@ def is_signed(op: Op) -> bool:
 @rule(*_BINARY)
 def _binary(cx: Context, op: Op) -> Value:
     return cx.b.arith(_BINARY[op.name][is_signed(op)], *cx.inputs(op))
+
+
+@rule("shli", "shri")
+def _shift(cx: Context, op: Op) -> Value:
+    """A count beyond the width shifts every bit out, as on NVIDIA. To LLVM it would be poison."""
+    b, (value, count) = cx.b, cx.inputs(op)
+    name, last = "shli" if op.name == "shli" else "shrui", value.type.bits - 1
+    name = "shrsi" if is_signed(op) else name
+    if count.constant is not None and count.constant <= last:
+        return b.arith(name, value, count)
+    if name == "shrsi":
+        return b.arith(name, value, b.arith("minui", count, last))
+    return b.select(count.compare("ule", last), b.arith(name, value, count), 0)
 
 
 @rule("negi")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from tiletriton.errors import UnsupportedError
 from tiletriton.ttir.values import Value
 
@@ -78,3 +80,58 @@ def directed_root(nearest: Value, source: Value, mode: str) -> Value:
     root = b.arith("mulf", nearest, scale)
     square = b.arith("mulf", b.arith("mulf", source, scale), scale)
     return redirect(nearest, fma(root, root, negate(square)), mode)
+
+
+def _sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """The nearest sum, and exactly what it lacks. With the larger term first, nothing overflows."""
+    build = a.builder
+    in_order = magnitude(a).compare("oge", magnitude(b))
+    large, small = build.select(in_order, a, b), build.select(in_order, b, a)
+    nearest = build.arith("addf", a, b)
+    return nearest, build.arith("subf", small, build.arith("subf", nearest, large))
+
+
+def directed_sum(a: Value, b: Value, mode: str) -> Value:
+    if mode == "negative_inf":
+        # This also gives an exact zero the negative sign that it has in this mode.
+        return negate(directed_sum(negate(a), negate(b), "positive_inf"))
+    nearest, lack = _sum(a, b)
+    return redirect(nearest, negate(lack), mode)
+
+
+def directed_fma(x: Value, y: Value, z: Value, mode: str) -> Value:
+    """In f64. The error term is Boldo and Muller's, on operands scaled to where it is exact."""
+    if mode == "negative_inf":
+        return negate(directed_fma(negate(x), y, negate(z), "positive_inf"))
+    b, nearest = x.builder, fma(x, y, z)
+
+    def below(value: Value, limit: float) -> Value:
+        return magnitude(value).compare("olt", b.real(limit, value.type))
+
+    def times(value: Value, condition: Value, factor: float) -> Value:
+        return b.select(condition, b.arith("mulf", value, b.real(factor, value.type)), value)
+
+    rough = b.arith("mulf", x, y)
+    tiny = below(rough, 2.0**-300) & below(z, 2.0**-300)
+    huge = ~below(rough, 2.0**1000) | (~below(z, 2.0**1000) & ~below(rough, 1))
+    in_order = magnitude(x).compare("oge", magnitude(y))
+    large = times(b.select(in_order, x, y), huge, 0.25)
+    small = times(b.select(in_order, y, x), tiny, 2.0**600)
+    # Beside a huge product, only the sign of a small addend counts, and scaling might lose that.
+    addend, result = (
+        times(times(each, tiny, 2.0**600), huge & ~below(each, 1), 0.25) for each in (z, nearest)
+    )
+
+    product = b.arith("mulf", large, small)
+    partial, least = _sum(addend, fma(large, small, negate(product)))
+    total, middle = _sum(product, partial)
+    lack = b.arith("addf", b.arith("addf", b.arith("subf", total, result), middle), least)
+
+    # A product too small to split is lost whole.
+    one = b.real(1.0, x.type)
+    sign = b.select(is_negative(rough), negate(one), one)
+    is_lost = below(product, 2.0**-900) & x.compare("one", 0) & y.compare("one", 0)
+    lack = b.select(is_lost & below(z, math.inf), sign, lack)
+    is_finite = below(x, math.inf) & below(y, math.inf) & below(z, math.inf)
+    overflows = is_finite & ~below(nearest, math.inf)
+    return redirect(nearest, b.select(overflows, nearest, negate(lack)), mode)

@@ -24,15 +24,6 @@ from tiletriton.runtime.cpu.table import (
 from tiletriton.ttir.builder import FLOAT_PREDICATES
 
 
-def _special(name: str) -> Function:
-    def call(value: Data) -> Data:
-        import scipy.special
-
-        return getattr(scipy.special, name)(value)
-
-    return call
-
-
 def _extreme(choose: Function, zero_sign: Function) -> Function:
     """NumPy leaves open which of two zeros is the larger."""
 
@@ -64,12 +55,9 @@ _LIBRARY: dict[str, Function] = {
     **{name: getattr(np, name) for name in ("sin", "sinh", "sqrt", "tan", "tanh")},
     **dict.fromkeys(("pow", "powi", "pown"), np.power),
     "atan2": np.arctan2,
-    "erf": _special("erf"),
-    "erfc": _special("erfc"),
     "ex2": np.exp2,
     "rsqrt": lambda value: 1 / np.sqrt(value),
 }
-_OCML_MODES = {"rtz": "rz", "rtn": "rm", "rtp": "rp"}
 
 
 @implements(PURE, *_SIMPLE)
@@ -89,10 +77,7 @@ def _library(node: Node) -> Function:
     if symbol.startswith("__nv_"):
         name = symbol.removeprefix("__nv_")
         return functools.partial(_in_double, name[:-1] if node.type.element == "f32" else name)
-    name, *mode, _ = symbol.removeprefix("__ocml_").split("_")
-    if mode:
-        return functools.partial(exact.compute, name, _OCML_MODES[mode[0]])
-    return functools.partial(_in_double, name)
+    return functools.partial(_in_double, symbol.removeprefix("__ocml_").partition("_")[0])
 
 
 def _flush(value: Data) -> Data:

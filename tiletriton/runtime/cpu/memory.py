@@ -98,18 +98,21 @@ class Memory:
                     yield elements, indices, lanes
             return
         if not 0 < number <= len(self._buffers):
-            raise KernelError(f"a {access.value} at {low:#x} is outside every array")
+            raise KernelError(f"this {access.value} at {low:#x} is outside every array")
         buffer = self._buffers[number - 1]
         if low < buffer.start or high + size > buffer.start + len(buffer.data):
             stray = (low if low < buffer.start else high) - buffer.start
             raise KernelError(
-                f"a {access.value} is out of bounds: it reaches element {stray // buffer.itemsize} "
-                f"of {buffer.name}, which spans {len(buffer.data) // buffer.itemsize}"
+                f"this {access.value} is out of bounds: it reaches element "
+                f"{stray // buffer.itemsize} of {buffer.name}, "
+                f"which spans {len(buffer.data) // buffer.itemsize}"
             )
         if int(np.bitwise_or.reduce(addresses)) % size:
-            raise KernelError(f"a {access.value} in {buffer.name} is not aligned to {size} bytes")
+            raise KernelError(
+                f"this {access.value} in {buffer.name} is not aligned to {size} bytes"
+            )
         if access is not Access.LOAD and not buffer.writable:
-            raise KernelError(f"a {access.value} writes to {buffer.name}, which is read-only")
+            raise KernelError(f"this {access.value} writes to {buffer.name}, which is read-only")
         offsets = addresses - buffer.start
         indices = offsets >> size.bit_length() - 1
         if buffer.watched:
