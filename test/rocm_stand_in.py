@@ -252,6 +252,7 @@ class Rocm:
             ),
             mallocAsync=unsupported("HIP does not support mallocAsync"),
             freeAsync=unsupported("HIP does not support freeAsync"),
+            memcpy=lambda *args: (self._memcpy(*args, 0), self.wait(0)),
             memcpyAsync=self._memcpy,
             memsetAsync=self._memset,
             streamCreateWithFlags=self.new_stream,
@@ -288,6 +289,17 @@ class Rocm:
                 if hasattr(self, "ptr"):
                     rocm.free(self.ptr)
 
+        class Device:
+            def __init__(self, number):
+                self.id, self.synchronize = number, rocm.synchronize
+
+            def __enter__(self):
+                self.previous, rocm.thread.device = rocm.thread.device, self.id
+                return self
+
+            def __exit__(self, *error):
+                rocm.thread.device = self.previous
+
         class ndarray:
             def __init__(self, host):
                 self.shape, self.strides, self.dtype = host.shape, host.strides, host.dtype
@@ -314,11 +326,18 @@ class Rocm:
             runtime=self._runtime(),
             driver=driver,
             function=SimpleNamespace(Module=Module),
+            Device=Device,
             Memory=Allocation,
             alloc=Allocation,
             get_current_stream=lambda number: SimpleNamespace(ptr=self.thread.streams[number]),
         )
-        return SimpleNamespace(__version__="14.2.0", cuda=cuda, ndarray=ndarray, asarray=ndarray)
+        return SimpleNamespace(
+            __version__="14.2.0",
+            cuda=cuda,
+            ndarray=ndarray,
+            asarray=ndarray,
+            empty=lambda size, dtype: ndarray(np.full(size, GARBAGE, dtype)),
+        )
 
     def _library(self):
         """C function pointers with the header's prototypes, so that ctypes really converts."""

@@ -1,14 +1,17 @@
 """`tiletriton run`, `info` and `cache`, the field report, and the built wheel."""
 
+import ctypes
 import os
 import subprocess
 import sys
+import types
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from bench import field_report
+from tiletriton import cli
 
 ROOT = Path(__file__).parents[1]
 
@@ -115,6 +118,25 @@ def test_info_gives_the_command_for_each_missing_part():
     ]:
         assert package in found[part].partition("`pip install ")[2]
     assert "CPU executor" in found["GPUs"]
+
+
+@pytest.mark.parametrize(
+    ("version", "build"),
+    [(None, "cupy-rocm-7-0"), (12080, "cupy-cuda12x"), (13010, "cupy-cuda13x")],
+)
+def test_info_names_the_cupy_that_suits_the_driver(version, build, monkeypatch, tmp_path, capsys):
+    def report_version(result):
+        result._obj.value = version
+
+    if version is None:
+        (tmp_path / "kfd").touch()
+    driver = types.SimpleNamespace(cuDriverGetVersion=report_version)
+    library = types.SimpleNamespace(**vars(ctypes) | {"CDLL": lambda name: driver})
+    monkeypatch.setattr(cli.info, "_AMD_DRIVER", tmp_path / "kfd")
+    monkeypatch.setattr(cli.info, "ctypes", library)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    cli.main(["info"])
+    assert f"run `pip install {build}`\n" in capsys.readouterr().out
 
 
 def test_a_field_report_outlives_crashes_and_hangs(tmp_path):

@@ -322,3 +322,19 @@ def test_the_demo(rocm, capsys):
 def test_info_lists_the_cards(rocm, capsys):
     assert main(["info"]) == 0
     assert "hip:1: Stand-in, 16 GiB, gfx942" in capsys.readouterr().out
+
+
+@pytest.mark.julia
+def test_julias_own_arrays(rocm, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "_preferred", [])
+    (tmp_path / "doubling.jl").write_text("""
+        import cuTile as ct
+        using TileTriton
+        double(x, y) = (ct.store(y, ct.bid(1), 2f0 * ct.load(x, ct.bid(1), (64,))); nothing)
+        use_rocm!()
+        x, y = TritonArray(Float32.(1:200)), TritonArray{Float32}(undef, 200)
+        launch!(double, 4, x, y)
+        result = Array(y)
+    """)
+    assert list(tiletriton.julia.include(tmp_path / "doubling.jl").result) == list(2 * ramp() + 2)
+    assert [dispatch.note["target"] for dispatch in rocm.dispatches] == ["gfx942"]

@@ -35,7 +35,7 @@ def test_importing_loads_nothing_heavy():
     assert "tiletriton.api" in loaded
     heavy = {"triton", "jax", "jaxlib", "mlir", "juliacall", "cupy", "torch", "pygments"}
     assert not heavy.intersection(loaded)
-    assert "cuda.tile" not in loaded
+    assert not {"cuda.tile", "ml_dtypes"}.intersection(loaded)
 
 
 @pytest.fixture

@@ -134,6 +134,21 @@ def test_meta_tensors_launch_nothing_and_leave_launches_on():
     assert (times(torch.ones(200)) == 2).all()
 
 
+@pytest.mark.julia
+def test_a_julia_kernel_as_an_operator():
+    vadd = tiletriton.julia.include(ROOT / "examples" / "vadd.jl").vadd
+
+    @tiletriton.torch_op("tiletriton_test::julia_add")
+    def add(a: Tensor, b: Tensor) -> Tensor:
+        c = torch.empty_like(a)
+        tiletriton.launch(vadd, grid(a), a, b, c, tiletriton.Constant(TILE))
+        return c
+
+    x = torch.arange(200.0)
+    compiled = torch.compile(lambda x: add(x, x + 1), fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(x), 2 * x + 1)
+
+
 def test_misuse():
     with pytest.raises(tiletriton.ArgumentError, match="annotation"):
         tiletriton.torch_op("tiletriton_test::untyped")(lambda x: None)

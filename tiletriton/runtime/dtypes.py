@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import importlib
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
 
-import ml_dtypes
 import numpy as np
 
 from tiletriton.errors import ArgumentError
@@ -23,12 +25,31 @@ NUMBERS = {
     "float8_e8m0fnu": t.F8E8M0FNU,
 }
 
-#: NumPy's type for each of Tile IR's and TTIR's element names. Integers are signed.
-NUMPY: dict[str, np.dtype[Any]] = {
-    number.name: np.dtype(getattr(ml_dtypes, name, name.removeprefix("t")))
-    for name, number in NUMBERS.items()
-    if not name.startswith("u")
+_NUMPY_NAMES = {
+    number.name: name.removeprefix("t") for name, number in NUMBERS.items() if name[0] != "u"
 }
+
+
+@functools.cache
+def _numpy_type(name: str) -> np.dtype[Any]:
+    # Importing ml_dtypes takes longer than all the rest of a warm start.
+    library = np if hasattr(np, name) else importlib.import_module("ml_dtypes")
+    return cast("np.dtype[Any]", np.dtype(getattr(library, name)))
+
+
+class _NumpyTypes(Mapping[str, np.dtype[Any]]):
+    def __getitem__(self, element: str) -> np.dtype[Any]:
+        return _numpy_type(_NUMPY_NAMES[element])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NUMPY_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NUMPY_NAMES)
+
+
+#: NumPy's type for each of Tile IR's and TTIR's element names. Integers are signed.
+NUMPY = _NumpyTypes()
 
 
 def dtype_name(dtype: object) -> str:
