@@ -68,17 +68,20 @@ def _counted_loop(cx: Context, op: ir.Op) -> list[Lowered]:
     b, signed = cx.b, not op.attributes["unsigned"]
     bounds = [cx.get(op.operand(group)) for group in ("lower", "upper", "step")]
     counter = bounds[0].element
-    # Triton's pipeliner compares as signed, so an unsigned counter gets more bits.
+    # Triton's pipeliner compares as signed, so an unsigned counter gets more bits, or a bias.
     wide = "i32" if bounds[0].type.bits + (not signed) <= 32 else "i64"
     initial = [cx.get(value) for value in _tiles(op.operands["values"])]
     types = [value.type for value in initial]
-    operands = [*(b.resize(bound, wide, signed=signed) for bound in bounds), *initial]
+    bias = 1 << 63 if counter == "i64" and not signed else 0
+    lower, upper, step = (b.resize(bound, wide, signed=signed) for bound in bounds)
+    operands = [lower ^ bias, upper ^ bias, step, *initial]
     attributes = {"tt.flatten": "unit"} if op.attributes.get("flatten") else {}
     if "stages" in op.attributes:
         attributes["tt.num_stages"] = i32(op.attributes["stages"])
     loop, results = b.create("scf.for", operands, types, attributes, regions=1)
     with b.region(loop, 0, [Type(wide), *types]) as (index, *carried):
-        b.effect("scf.yield", run_block(cx, op.regions[0], [b.resize(index, counter), *carried]))
+        arguments = [b.resize(index ^ bias, counter), *carried]
+        b.effect("scf.yield", run_block(cx, op.regions[0], arguments))
     return _with_tokens(op.results, results)
 
 

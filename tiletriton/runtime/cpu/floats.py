@@ -6,7 +6,6 @@ import functools
 import operator
 import re
 
-import ml_dtypes
 import numpy as np
 
 from tiletriton.runtime.cpu import exact
@@ -58,6 +57,7 @@ _LIBRARY: dict[str, Function] = {
     "ex2": np.exp2,
     "rsqrt": lambda value: 1 / np.sqrt(value),
 }
+_LARGEST_FP8 = {"f8E4M3FN": 448.0, "f8E5M2": 57344.0}
 
 
 @implements(PURE, *_SIMPLE)
@@ -128,7 +128,7 @@ def _convert_fp8(node: Node) -> Function:
     dtype = dtype_of(node.type)
     if dtype.itemsize > 1:
         return lambda value: convert(value, dtype)
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = _LARGEST_FP8[node.type.element]
     return lambda value: convert(np.clip(value, -largest, largest), dtype)
 
 
