@@ -20,6 +20,11 @@ from tiletriton.targets import Target
 #: Few, so that a kernel that launches one block for each of them loops.
 _MULTIPROCESSORS = 4
 _MEMORY, _CACHE = 16 << 30, 1 << 20
+#: On a GPU, torch and a kernel share one library for these, and tests compare them bit for bit.
+#: Here both compute in f64.
+_FUNCTIONS = frozenset(
+    ("cos", "cosh", "exp", "exp2", "log", "log2", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh")
+)
 
 
 def _is_cuda(device: object) -> bool:
@@ -44,6 +49,8 @@ class _CudaIsHost(TorchFunctionMode):  # type: ignore[misc]
         if name in ("mm", "bmm") and (wide := kwargs.pop("out_dtype", None)):
             # Only the GPU's version has this argument.
             args = [each.to(wide) for each in args]
+        if name == "abs" and args[0].dtype == torch.bool:
+            return args[0].clone()
         moves = _is_cuda(kwargs.get("device")) or type(kwargs.get("device")) is int
         if moves:
             kwargs["device"] = "cpu"
@@ -52,8 +59,7 @@ class _CudaIsHost(TorchFunctionMode):  # type: ignore[misc]
             args = ["cpu" if _is_cuda(each) else each for each in args]
         kwargs.pop("pin_memory", None)
         result = func(*args, **kwargs)
-        if name == "sqrt" and result.dtype == torch.float32 and not kwargs:
-            # The GPU's is correctly rounded, and the host's is not.
+        if name in _FUNCTIONS and result.dtype == torch.float32 and not kwargs:
             return func(args[0].float().double()).float()
         return _moved(result) if moves and name == "to" else result
 
