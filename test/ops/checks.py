@@ -57,7 +57,7 @@ def packed(array):
 
 def random_bits(rng, dtype, *shape):
     dtype = np.dtype(dtype)
-    codes = 2 if dtype == bool else 16 if _ELEMENTS[dtype] in _NIBBLES else 256
+    codes = 2 if dtype.kind == "b" else 16 if _ELEMENTS[dtype] in _NIBBLES else 256
     data = rng.integers(0, codes, int(np.prod(shape)) * dtype.itemsize, np.uint8)
     return data.view(dtype).reshape(shape)
 

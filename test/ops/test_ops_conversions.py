@@ -123,7 +123,8 @@ def test_integer_to_integer(device, rng):
 def test_integer_to_float_rounds_once(device, rng, source):
     bits = width(source)
     # A tie for each type, with a last bit that only a single rounding sees.
-    ties = [(1 << top) + (1 << top - p) + n for p in (8, 11, 24, 53) for top in (30, 62) if top > p for n in (0, 1)]  # fmt: skip
+    places = [(top, top - n) for n in (8, 11, 24, 53) for top in (30, 62) if top > n]
+    ties = [(1 << top) + (1 << half) + last for top, half in places for last in (0, 1)]
     sizes = [int(rng.integers(1 << 62)) >> int(n) for n in rng.integers(0, 62, 64 - len(ties))]
     x = wrapped([n * sign for n in (*ties, *sizes) for sign in (1, -1)], source)
     with checks(device) as k:
@@ -143,6 +144,7 @@ def test_float_to_integer(device, rng, source):
     with checks(device) as k:
         x = np.array([*sizes, *(-n for n in sizes), np.nan, *spread]).astype(DTYPES[source])
         values = x.astype(np.float64).tolist()
+        k.expect("to i1", k.FToI(kind(x, "i1"), k.input(x), "Unsigned", TRUNCATE), x != 0)
         for target in INTEGERS[2:]:
             for sign in ("Signed", "Unsigned"):
                 info = np.iinfo(f"{'u' * (sign == 'Unsigned')}int{width(target)}")

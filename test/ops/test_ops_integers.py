@@ -36,7 +36,7 @@ def apply(function, *arrays, sign="Signed"):
     """The function on exact integers, wrapped to the arrays' width."""
     dtype = arrays[0].dtype
     results = map(function, *(read(each, sign).tolist() for each in arrays))
-    modulus = 2 if dtype == bool else 1 << 8 * dtype.itemsize
+    modulus = 2 if dtype.kind == "b" else 1 << 8 * dtype.itemsize
     return np.array([n % modulus for n in results], f"u{dtype.itemsize}").view(dtype)
 
 

@@ -1,0 +1,79 @@
+"""Matrix products. The operands are small integers, so every order of summation is exact."""
+
+import itertools
+
+import numpy as np
+import pytest
+from checks import DTYPES, checks, kind, random_bits
+
+#: Batch, M, N and K: under the matrix units' sizes, at them, and at the size of `wgmma`.
+SHAPES = [
+    (1, 1, 1),
+    (2, 4, 8),
+    (1, 16, 64),
+    (16, 16, 16),
+    (64, 32, 64),
+    (2, 16, 8, 32),
+    (1, 4, 2, 2),
+]
+
+
+def shapes(sizes):
+    *batch, m, n, k = sizes
+    return (*batch, m, k), (*batch, k, n), (*batch, m, n)
+
+
+@pytest.mark.parametrize(
+    ("element", "accumulator"),
+    [
+        *((each, "f32") for each in ("f32", "tf32", "f16", "bf16", "f8E4M3FN", "f8E5M2")),
+        *((each, "f16") for each in ("f16", "f8E4M3FN")),
+        ("f64", "f64"),
+    ],
+)
+def test_float_product(device, rng, element, accumulator):
+    with checks(device) as k:
+        for sizes in SHAPES:
+            x, y, z = (rng.integers(-3, 4, shape) for shape in shapes(sizes))
+            a, b = (k.input(each.astype(DTYPES[element]), element) for each in (x, y))
+            wanted = (x @ y + z).astype(DTYPES[accumulator])
+            for fast in (False, True)[: 1 + element.startswith("f8")]:
+                found = k.MmaF(kind(wanted), a, b, k.input(z.astype(wanted.dtype)), fast)
+                # Adding zero makes the sign of a zero certain.
+                found = k.AddF(kind(wanted), found, k.input(np.zeros_like(wanted)))
+                k.expect(sizes, found, wanted)
+
+
+@pytest.mark.parametrize(
+    "dtypes", list(itertools.product(("int8", "uint8"), repeat=2)), ids="-".join
+)
+def test_integer_product(device, rng, dtypes):
+    signs = ["Signed" if each == "int8" else "Unsigned" for each in dtypes]
+    with checks(device) as k:
+        for sizes in [*SHAPES, (2, 16, 16, 32)]:
+            left, right, result = shapes(sizes)
+            x, y = random_bits(rng, dtypes[0], *left), random_bits(rng, dtypes[1], *right)
+            z = rng.integers(-(2**30), 2**30, result, np.int32)
+            found = k.MmaI(kind(z), *map(k.input, (x, y, z)), *signs, "SATURATE")
+            k.expect(sizes, found, x.astype(np.int32) @ y + z)
+
+
+@pytest.mark.parametrize(
+    ("element", "scale", "group"),
+    [
+        *((each, "f8E8M0FNU", 32) for each in ("f8E4M3FN", "f8E5M2", "f4E2M1FN")),
+        ("f4E2M1FN", "f8E4M3FN", 16),
+    ],
+)
+def test_scaled_product(device, rng, element, scale, group):
+    with checks(device) as k:
+        for *batch, m, n, depth in [(2, 4, 32), (64, 32, 128), (2, 16, 16, 64)]:
+            x, y, z = (rng.integers(-3, 4, shape) for shape in shapes((*batch, m, n, depth)))
+            p, q, _ = (
+                2.0 ** rng.integers(-1, 2, s) for s in shapes((*batch, m, n, depth // group))
+            )
+            wanted = np.float32((x * p.repeat(group, -1)) @ (y * q.repeat(group, -2)) + z + 0.125)
+            matrices = (k.input(each.astype(DTYPES[element])) for each in (x, y))
+            scales = (k.input(each.astype(DTYPES[scale])) for each in (p, q))
+            found = k.MmaFScaled(kind(wanted), *matrices, k.input(np.float32(z + 0.125)), *scales)
+            k.expect(wanted.shape, found, wanted)
