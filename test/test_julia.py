@@ -172,7 +172,7 @@ def test_a_rejected_kernel_names_its_line(jl, x):
 
 def test_wrong_arguments(jl, x, y):
     for args, message in [
-        ((x, y), "no method matching scale"),
+        ((x, y), "no method matching .*scale"),
         ((x, y, "two"), "argument 3: .* can't take a str"),
         ((x, y, 1 << 63), "out of range for Int64"),
         ((x, y, Constant([1])), "a list can't be a Constant"),

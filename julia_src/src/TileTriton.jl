@@ -6,13 +6,10 @@ cuTile.jl, and hands it over with a launch's arguments.
 """
 module TileTriton
 
-# Before cuTile, which fixes the world of its compiler when it loads. The other way round,
-# PythonCall would invalidate that compiler and none of it would be kept by precompilation.
-using PythonCall
-
 import Adapt, CUDACore, Random
 import cuTile as ct
 using PrecompileTools: @compile_workload, @setup_workload
+using PythonCall
 
 export TileTritonError, TritonArray, TritonRun
 export code_triton, install_shim!, launch!, target, triton_kernel, use_rocm!
@@ -31,6 +28,8 @@ module TritonRun
 using ..TileTriton: code_triton, install_shim!, launch!, target, triton_kernel, use_rocm!
 export code_triton, install_shim!, launch!, target, triton_kernel, use_rocm!
 end
+
+__init__() = (COMPILER_WORLD[] = Base.get_world_counter(); nothing)
 
 include("precompile.jl")
 

@@ -25,7 +25,14 @@ function leaves!(found::Vector{Any}, @nospecialize(T))
     end
     return found
 end
-leaves(types::Vector{Any}) = foldl(leaves!, types; init=Any[])
+
+function leaves(types::Vector{Any})
+    found = Any[]
+    for T in types
+        leaves!(found, T)
+    end
+    return found
+end
 
 "NumPy's name for an element type. Julia's packages for small floats use the same names."
 dtype_name(@nospecialize(T)) = lowercase(String(nameof(T)))
@@ -33,8 +40,8 @@ dtype_name(@nospecialize(T)) = lowercase(String(nameof(T)))
 function layout(types::Vector{Any})
     names = String[]
     for T in leaves(types)
-        is_array = T <: ct.TileArray
-        push!(names, is_array ? "$(dtype_name(eltype(T))):$(ndims(T))" : T <: Integer ? "int" : "bits")
+        scalar = T <: Integer ? "int" : "bits"
+        push!(names, T <: ct.TileArray ? "$(dtype_name(T.parameters[1])):$(T.parameters[2])" : scalar)
     end
     return join(names, " ")
 end
@@ -56,7 +63,14 @@ bit_pattern(x) = reinterpret((UInt8, UInt16, UInt32, UInt64)[trailing_zeros(size
 
 packed(words::Vector{Int64}) = GC.@preserve words pybytes(
     unsafe_wrap(Vector{UInt8}, Ptr{UInt8}(pointer(words)), sizeof(words)))
-pack(values::Vector{Any}) = packed(foldl(words!, values; init=Int64[]))
+
+function pack(values::Vector{Any})
+    words = Int64[]
+    for value in values
+        words!(words, value)
+    end
+    return packed(words)
+end
 
 "The type in which a kernel gets an argument of type `T`. What `T` leaves open is dense and aligned."
 function converted_type(@nospecialize(T))

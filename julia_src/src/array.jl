@@ -87,11 +87,13 @@ function Base.reshape(a::TritonArray{T}, dims::Dims{N}) where {T,N}
     return TritonArray{T,N}(a.address, dims, a.memory)
 end
 
-function Base.reinterpret(::Type{T}, a::TritonArray{S,N}) where {T,S,N}
-    # Base checks the types and works out the shape, from the size alone.
-    dims = size(invoke(reinterpret, Tuple{Type{T},AbstractArray{S,N}}, T, a))
-    return TritonArray{T,N}(a.address, dims, a.memory)
-end
+# Base's own wrapper checks the types and works out the shape.
+Base.reinterpret(::Type{T}, a::TritonArray{S,N}) where {T,S,N} =
+    unwrapped(invoke(reinterpret, Tuple{Type{T},AbstractArray{S,N}}, T, a))
+Base.reinterpret(::typeof(reshape), ::Type{T}, a::TritonArray{S}) where {T,S} =
+    unwrapped(invoke(reinterpret, Tuple{typeof(reshape),Type{T},AbstractArray{S}}, reshape, T, a))
+unwrapped(a::AbstractArray{T,N}) where {T,N} =
+    TritonArray{T,N}(parent(a).address, size(a), parent(a).memory)
 
 function transfer(to::TritonArray{T}, i::Int, from::TritonArray{T}, j::Int, count::Int) where {T}
     target, source = reinterpret(UInt, pointer(to, i)), reinterpret(UInt, pointer(from, j))
@@ -134,7 +136,13 @@ struct OnHost end
 Adapt.adapt_storage(::OnHost, a::TritonArray) = copyto!(Array{eltype(a)}(undef, size(a)), a)
 on_host(x) = Adapt.adapt(OnHost(), x)
 
-Base.mapreduce(f, op, a::AnyTritonArray; kwargs...) = mapreduce(f, op, on_host(a); kwargs...)
+# One transfer in place of one for each element. A method of `mapreduce` itself would invalidate
+# cuTile's precompiled compiler.
+Base._mapreduce(f, op, ::IndexLinear, a::TritonArray) = mapreduce(f, op, on_host(a))
+Base.mapreducedim!(f, op, result::TritonArray, a::TritonArray) =
+    copyto!(result, Base.mapreducedim!(f, op, on_host(result), on_host(a)))
+Base.iterate(a::TritonArray, (host, i)=(on_host(a), 1)) =
+    i > length(host) ? nothing : (host[i], (host, i + 1))
 Base.print_array(io::IO, a::AnyTritonArray) = Base.print_array(io, on_host(a))
 
 struct HostStyle{N} <: Broadcast.AbstractArrayStyle{N} end

@@ -32,8 +32,13 @@ end
 The Tile IR of `f` for arguments of the converted `types`. It is kept with the result of inference,
 so Julia drops it when a method that the kernel depends on is redefined.
 """
-function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts)
-    world = Base.get_world_counter()
+compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts) =
+    Base.invoke_in_world(COMPILER_WORLD[], compile, f, types, options, Base.get_world_counter())::Compiled
+
+"The compiler runs as it was precompiled, whatever later packages invalidate. Kernels do not."
+const COMPILER_WORLD = Ref(typemax(UInt))
+
+function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts, world::UInt)
     signature, constants = ct.process_const_argtypes(f, Tuple{types...})
     if constants !== nothing && !is_ghost_type(Core.Typeof(f))
         # What a closure captures is a parameter, with or without constants beside it.
@@ -41,7 +46,7 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts)
     end
     instance = ct.lookup_method_instance(f, signature; world)
     cache = ct.CacheView{ct.CuTileResults}(CACHE_OWNER, world)
-    _, results = ct.invoke_frozen(ct.ensure_compiled, cache, instance, constants)
+    _, results = ct.ensure_compiled(cache, instance, constants)
     results.tile_kernel === nothing && (results.tile_kernel = Dict{ct.CGOpts,Compiled}())
     return get!(results.tile_kernel::Dict{ct.CGOpts,Compiled}, options) do
         Compiled(emit(cache, instance, constants, options), Dict{Dict{Symbol,Any},Py}())
@@ -49,13 +54,12 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts)
 end
 
 function emit(cache, instance::Core.MethodInstance, const_argtypes, opts::ct.CGOpts)
-    ir, returned = ct.invoke_frozen(ct.emit_julia, cache, instance; const_argtypes)
-    structured, returned, meta = ct.invoke_frozen(ct.emit_structured, ir, returned)
+    ir, returned = ct.emit_julia(cache, instance; const_argtypes)
+    structured, returned, meta = ct.emit_structured(ir, returned)
     # Only checked: Triton has one level of optimization.
     ct.resolve_hint(opts.opt_level, meta, :opt_level, opts.sm_arch)
     name = ct.sanitize_name(string(instance.def.name))
-    return ct.invoke_frozen(
-        ct.emit_tile, structured, returned, meta; name, opts, cache, const_argtypes)::Vector{UInt8}
+    return ct.emit_tile(structured, returned, meta; name, opts, cache, const_argtypes)
 end
 
 new_seed() = ct.KernelState().seed
@@ -102,7 +106,7 @@ function disassemble(bytecode::Vector{UInt8}, version::VersionNumber, debuginfo:
         false
     end
     readable || return string(python("disassemble", pybytes(bytecode)))
-    # The frozen world is from before the shim, so this is cuTile's own method.
+    # cuTile's frozen world is from before the shim, so this is cuTile's own method.
     return ct.invoke_frozen(ct.disassemble_tileir, bytecode, version; debuginfo)
 end
 

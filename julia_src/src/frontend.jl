@@ -4,7 +4,10 @@
 const NUMBERED_TYPES = Any[]
 const TYPE_NUMBERS = IdDict{Any,Int}()
 
-type_number(@nospecialize(T)) = get!(() -> length(push!(NUMBERED_TYPES, T)), TYPE_NUMBERS, T)
+function type_number(@nospecialize(T))
+    haskey(TYPE_NUMBERS, T) || (TYPE_NUMBERS[T] = length(push!(NUMBERED_TYPES, T)))
+    return TYPE_NUMBERS[T]
+end
 
 const ELEMENT_TYPES = Dict{String,Any}(dtype_name(T) => T for T in (
     Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
@@ -106,12 +109,18 @@ function python_run(path::Py, arguments::Py)
     return pybuiltins.None
 end
 
-"The functions above, which take their arguments unconverted so that each is compiled just once."
+"One type for all functions, so that PythonCall's side of a call is compiled once."
+struct Callback
+    f::Function
+end
+(callback::Callback)(args::Py...) = callback.f(args...)::Py
+
+"The functions above by name. They take their arguments unconverted."
 function python_interface()
     functions = pydict()
     for f in Any[python_bytecode, python_flatten, python_constant, python_location, python_explain,
                  python_stream, python_include, python_run]
-        functions[chopprefix(String(nameof(f)), "python_")] = pyfunc(f)
+        functions[chopprefix(String(nameof(f)), "python_")] = pyfunc(Callback(f))
     end
-    return pytuple((functions, UInt(cglobal(:jl_get_world_counter))))
+    return functions
 end

@@ -60,9 +60,10 @@ mutable struct TritonKernel{F,TT} <: CUDACore.AbstractKernel{F,TT}
     launcher::Py
 end
 
-function new_kernel(@nospecialize(f), arguments::Vector{Any}, options::Dict{Symbol,Any})
+Base.@nospecializeinfer function new_kernel(@nospecialize(f), arguments::Vector{Any},
+                                            options::Dict{Symbol,Any})
     converted = kernel_argument(f)
-    types, world = Any[Core.Typeof(converted); arguments], Base.get_world_counter()
+    types, world = pushfirst!(copy(arguments), Core.Typeof(converted)), Base.get_world_counter()
     Kernel = TritonKernel{Core.Typeof(f),Tuple{arguments...}}
     return Kernel(f, options, types, world, launcher(converted, types, options))
 end
@@ -120,10 +121,17 @@ function (kernel::TritonKernel)(@nospecialize(args...); blocks=1, threads=1, con
     launch!(kernel, blocks, args...; stream, dependent)
 end
 
-convert_all(convert, @nospecialize(args::Tuple)) = Any[convert(args[i]) for i in 1:nfields(args)]
+# Without these annotations, Julia would compile the launch path again for each kernel.
+Base.@nospecializeinfer function convert_all(convert, @nospecialize(args::Tuple))
+    values = Vector{Any}(undef, nfields(args))
+    for i in eachindex(values)
+        values[i] = convert(args[i])
+    end
+    return values
+end
 
-function run(@nospecialize(f), @nospecialize(grid), values::Vector{Any}, @nospecialize(stream),
-             dependent::Bool, options::Dict{Symbol,Any})
+Base.@nospecializeinfer function run(@nospecialize(f), @nospecialize(grid), values::Vector{Any},
+                                     @nospecialize(stream), dependent::Bool, options::Dict{Symbol,Any})
     pushfirst!(values, kernel_argument(f isa TritonKernel ? f.f : f))
     types = types_of(values)
     found = if !(f isa TritonKernel)

@@ -27,7 +27,7 @@ function round_through(x, y, ::Type{T}) where {T}
 end
 
 function add_pair(pair, y)
-    ct.store(y, 1, ct.load(pair[1], 1, TILE) .+ pair[2][1] .* pair[2][2])
+    ct.store(y, 1, ct.load(pair[1], 1, TILE) .+ pair[2][1] * pair[2][2])
     return
 end
 

@@ -102,7 +102,7 @@ def start() -> Julia:
         cause = base.sprint(base.showerror, error.exception)
         raise FrontEndError(f"the Julia package TileTriton did not load: {cause}") from None
     world = ctypes.c_size_t.from_address(package.seval("UInt(cglobal(:jl_world_counter))"))
-    return Julia(package.python_interface()[0], lambda: world.value, threading.get_ident())
+    return Julia(package.python_interface(), lambda: world.value, threading.get_ident())
 
 
 def call(name: str, *args: object, location: Location | None = None) -> Any:

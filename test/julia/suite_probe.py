@@ -1,0 +1,43 @@
+"""Lets cutile_suite.jl choose the device, count launches, and compile them for a second target."""
+
+from unittest import mock
+
+import tiletriton
+from tiletriton.julia import host
+from tiletriton.runtime import devices
+from tiletriton.runtime.arrays import HOST
+
+
+class Probe:
+    """Watches every launch from Julia until it is closed."""
+
+    def __init__(self, backend, second_target):
+        if backend not in ("cpu", "cuda", "rocm"):
+            raise ValueError(f"TILETRITON_TEST_BACKEND is cpu, cuda or rocm, not {backend!r}")
+        if backend == "rocm":
+            tiletriton.use_rocm()
+        place = HOST if backend == "cpu" else devices.default_place()
+        if place.runtime != backend.replace("rocm", "hip"):
+            raise tiletriton.DeviceError(f"there is no {backend} GPU: {devices.why_no_gpu()}")
+        self.launches, self.kernels, self.compiled, self.refusals = 0, set(), set(), []
+        self._launch, self._second_target = host.launch, second_target
+        self._patch = mock.patch.multiple(
+            host, launch=self._watch, default_place=lambda: place, prefers_cuda=lambda: False
+        )
+        self._patch.start()
+
+    def close(self):
+        self._patch.stop()
+
+    def _watch(self, launcher, grid, words, *rest):
+        printed = self._launch(launcher, grid, words, *rest)
+        self.launches += 1
+        self.kernels.add(launcher)
+        if self._second_target:
+            options = launcher.options | {"target": self._second_target}
+            try:
+                tiletriton.triton_kernel(launcher, [host.Packed(words)], **options)
+                self.compiled.add(launcher)
+            except tiletriton.TileTritonError as error:
+                self.refusals.append(f"does not compile for {self._second_target}: {error}")
+        return printed
