@@ -1,6 +1,6 @@
 """Each rank sums the squares of its share of the rows, and `torch.distributed` adds up the ranks.
 
-    torchrun --standalone --nproc-per-node 2 examples/distributed.py
+    torchrun --nproc-per-node 2 examples/distributed.py
 
 Ranks take a GPU each where there are enough, else the CPU. All share one cache of compiled kernels.
 """
