@@ -13,7 +13,17 @@ ROOT = Path(__file__).parents[1]
 STEPS = {
     "Installation": ["-m", "tiletriton", "info"],
     "Demo": ["-m", "tiletriton", "demo"],
-    "Device tests": ["-m", "pytest", "-q", "-m", "gpu", "-n", "4", "--max-worker-restart=50"],
+    "Device tests": [
+        "-m",
+        "pytest",
+        "-q",
+        "-m",
+        "gpu",
+        "-n",
+        "4",
+        "--max-worker-restart=50",
+        "--continue-on-collection-errors",
+    ],
     "Benchmark": ["-m", "bench"],
 }
 
