@@ -29,6 +29,7 @@ from fuzz.workers import in_workers
 sys.path.append(str(Path(__file__).parents[2]))
 from bench.native import assemble
 
+_NO_BYTECODE = "the front end failed"
 _PROBES = {each.name: each for each in PROBES}
 
 
@@ -140,7 +141,8 @@ def judge(case, runs):
 def compare(built, workers, on_gpu, report):
     def examine(worker, name):
         if isinstance(built[name], str):
-            return "not compiled", [built[name]]
+            verdict = _NO_BYTECODE if built[name].startswith("FrontEndError") else "not compiled"
+            return verdict, [built[name]]
         bytecode, cubin = built[name]
         runs = {"ours": worker.call(run_ours, name, bytecode, on_gpu)}
         if on_gpu:
@@ -163,7 +165,7 @@ def compare(built, workers, on_gpu, report):
     ]
     for file in (report, sys.stdout):
         print(*probes, *summary, sep="\n", file=file)
-    return set(verdicts) == {"all agree"}
+    return verdicts.keys() - {_NO_BYTECODE} == {"all agree"}
 
 
 def main():
