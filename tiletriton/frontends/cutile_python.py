@@ -211,7 +211,7 @@ def _constraint(part: Any) -> Any:
             return api.TupleConstraint([_constraint(each) for each in items])
         case "dataclass", kind, *items:
             if not hasattr(api, "DataclassConstraint"):
-                raise TypeError("dataclass arguments need cuda-tile 1.6 or later")
+                raise TypeError("dataclass arguments need cuda-tile 1.9")
             return api.DataclassConstraint(kind, [_constraint(each) for each in items])
     value = part[1].value
     library = getattr(value, "__module__", type(value).__module__).partition(".")[0]
