@@ -59,8 +59,6 @@ def squeeze(shape: Sequence[int]) -> Shape:
 
 def squeezed_axis(shape: Sequence[int], axis: int) -> int:
     """Where an axis lies once the unit axes are gone."""
-    if not 0 <= axis < len(shape):
-        raise BytecodeError(f"a tile of shape {tuple(shape)} has no axis {axis}")
     return len(squeeze(shape[:axis]))
 
 
@@ -118,10 +116,7 @@ class Context:
     # Values
 
     def get(self, value: ir.Value) -> Value:
-        lowered = self.values[value]
-        if not isinstance(lowered, Value):
-            raise BytecodeError(f"expected a tile, found a {value.type}")
-        return lowered
+        return ir.expect(Value, self.values[value])
 
     def inputs(self, op: ir.Op) -> list[Value]:
         return [self.get(value) for value in op.inputs]
@@ -131,10 +126,7 @@ class Context:
         return None if value is None else self.get(value)
 
     def tensor(self, value: ir.Value) -> Tensor:
-        lowered = self.values[value]
-        if not isinstance(lowered, Tensor):
-            raise BytecodeError(f"expected a view, found a {value.type}")
-        return lowered
+        return ir.expect(Tensor, self.values[value])
 
     def lower(self, ops: Sequence[ir.Op]) -> None:
         """Apply each op's rule. An error gets the op's source line."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tiletriton.errors import BytecodeError, UnsupportedError
+from tiletriton.errors import UnsupportedError
 from tiletriton.lowering import minifloats
 from tiletriton.lowering.context import Context, rule
 from tiletriton.lowering.integers import is_signed
@@ -22,8 +22,6 @@ _ROUND_TO_NEAREST_EVEN = i32(1)
 def widen(value: Value, number: t.Number) -> Value:
     """Any float, exactly, as f32; f64 stays as it is."""
     b = value.builder
-    if not number.is_float:
-        raise BytecodeError(f"expected a floating-point type, found {number}")
     if value.element in ("f32", "f64"):
         return value
     if value.element == "i8":
@@ -36,8 +34,6 @@ def widen(value: Value, number: t.Number) -> Value:
 def narrow(cx: Context, value: Value, number: t.Number, mode: str = NEAREST) -> Value:
     """An f32 or f64, rounded once to any float type."""
     b, element = cx.b, cx.element(number)
-    if not number.is_float:
-        raise BytecodeError(f"expected a floating-point type, found {number}")
     if number == t.F64:
         return value if value.element == "f64" else b.cast("arith.extf", value, "f64")
     if value.element == "f64":

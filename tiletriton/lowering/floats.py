@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tiletriton.errors import BytecodeError
 from tiletriton.lowering import rounding
 from tiletriton.lowering.context import Context, rule
 from tiletriton.lowering.conversion import NEAREST, narrow, widen
@@ -80,10 +79,7 @@ def _portable(cx: Context, name: str, mode: str, *operands: Value) -> Value:
 @rule("addf", "subf", "mulf", "divf", "fma", "sqrt")
 def _arithmetic(cx: Context, op: Op) -> Value:
     name, number, mode = op.name.removesuffix("f"), op.result.number, op.attributes["rounding"]
-    approximations = {"div": ("approx", "full"), "sqrt": ("approx",)}.get(name, ())
-    if mode not in (NEAREST, *rounding.DIRECTED, *approximations):
-        raise BytecodeError(f"{op.name} can't round by {mode}")
-    if mode in approximations and number == t.F64:
+    if mode in ("approx", "full") and number == t.F64:
         mode = NEAREST
     is_plain = mode == NEAREST and not flushes(op)
     if is_plain and number in (t.F16, t.BF16) and name not in ("div", "sqrt"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tiletriton.errors import BytecodeError
 from tiletriton.lowering.context import Context, Lowered, rule
 from tiletriton.tileir.ir import DivBy, Op
 from tiletriton.ttir.values import Value
@@ -84,8 +83,6 @@ def _remainder(cx: Context, op: Op) -> Value:
 def _divide(cx: Context, op: Op) -> Value:
     b, (lhs, rhs), rounding = cx.b, cx.inputs(op), op.attributes["rounding"]
     signed, divisor = is_signed(op), rhs.constant or 0
-    if rounding not in ("zero", "negative_inf", "positive_inf"):
-        raise BytecodeError(f"divi can't round by {rounding}")
     is_power = divisor.bit_count() == 1 and divisor.bit_length() < lhs.type.bits
     if signed and rounding == "negative_inf" and is_power:
         return b.arith("shrsi", lhs, divisor.bit_length() - 1)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from tiletriton.analysis.effects import ACCESSES
-from tiletriton.errors import BytecodeError
 from tiletriton.lowering.context import Context, rule, squeezed_axis
 from tiletriton.lowering.control import run_block
 from tiletriton.lowering.shape import flip
@@ -17,8 +15,6 @@ def _combine(cx: Context, op: Op) -> list[Value]:
     b, operands, body = cx.b, cx.inputs(op), op.regions[0]
     shape, dim = op.inputs[0].tile.shape, op.attributes["dim"]
     axis = squeezed_axis(shape, dim)
-    if any(each.name in ACCESSES for each in body.walk()):
-        raise BytecodeError(f"the body of a {op.name} can't access memory")
     if shape[dim] == 1:
         return operands
 

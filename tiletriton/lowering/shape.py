@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from tiletriton.errors import BytecodeError
 from tiletriton.lowering.context import Context, rule, squeeze, squeezed_axis
 from tiletriton.tileir.ir import Op
 from tiletriton.ttir.builder import i32
@@ -106,8 +105,6 @@ def _broadcast(cx: Context, op: Op) -> Value:
 def _permute(cx: Context, op: Op) -> Value:
     source, order = op.operand("source"), op.attributes["permutation"]
     shape = source.tile.shape
-    if sorted(order) != list(range(len(shape))):
-        raise BytecodeError(f"{order} is not a permutation of the axes of a {source.type}")
     return cx.b.transpose(cx.get(source), [squeezed_axis(shape, n) for n in order if shape[n] > 1])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tiletriton.errors import BytecodeError, UnsupportedError
+from tiletriton.errors import UnsupportedError
 from tiletriton.lowering.context import BUFFER_ALIGNMENT, Context, rule
 from tiletriton.lowering.control import grid_query
 from tiletriton.lowering.conversion import TF32_SHIFT
@@ -42,9 +42,7 @@ def _undefined(cx: Context, op: Op) -> Value | None:
 
 @rule("get_global")
 def _global(cx: Context, op: Op) -> Value:
-    variable = cx.globals.get(op.attributes["name"])
-    if variable is None:
-        raise BytecodeError(f"there is no global named {op.attributes['name']!r}")
+    variable = cx.globals[op.attributes["name"]]
     number = expect(t.Number, variable.type.element)
     data = _to_bytes(number, variable.values) * (variable.type.count // len(variable.values))
     if number.bits == 4:
