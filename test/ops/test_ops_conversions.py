@@ -142,7 +142,7 @@ def test_float_to_integer(device, rng, source):
     sizes = [0.5, 0.99, 1.5, 127, 128, 255.5, 256, 2**15, 2**16, 2**31, 2**32, 2**63, 2**64, np.inf]
     spread = rng.normal(size=35) * 2.0 ** rng.integers(0, 64, 35)
     with checks(device) as k:
-        x = np.array([*sizes, *(-n for n in sizes), np.nan, *spread]).astype(DTYPES[source])
+        x = np.float64([*sizes, *(-n for n in sizes), np.nan, *spread]).astype(DTYPES[source])
         values = x.astype(np.float64).tolist()
         k.expect("to i1", k.FToI(kind(x, "i1"), k.input(x), "Unsigned", TRUNCATE), x != 0)
         for target in INTEGERS[2:]:

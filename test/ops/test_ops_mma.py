@@ -1,10 +1,14 @@
 """Matrix products. The operands are small integers, so every order of summation is exact."""
 
 import itertools
+import re
 
+import cuda.tile as ct
 import numpy as np
 import pytest
 from checks import DTYPES, checks, kind, random_bits
+
+import tiletriton
 
 #: Batch, M, N and K: under the matrix units' sizes, at them, and at the size of `wgmma`.
 SHAPES = [
@@ -77,3 +81,31 @@ def test_scaled_product(device, rng, element, scale, group):
             scales = (k.input(each.astype(DTYPES[scale])) for each in (p, q))
             found = k.MmaFScaled(kind(wanted), *matrices, k.input(np.float32(z + 0.125)), *scales)
             k.expect(wanted.shape, found, wanted)
+
+
+@pytest.mark.parametrize(
+    ("stored", "factor", "depth"),
+    [
+        ("int8", ct.float16, 8),
+        ("int8", ct.tfloat32, 8),
+        ("float16", ct.tfloat32, 4),
+        ("float16", ct.float64, 32),
+    ],
+    ids=str,
+)
+def test_factors_that_were_loaded_in_a_narrower_type(device, rng, stored, factor, depth):
+    """Triton lays them out by the loaded type, and a layout wider than K counts them twice."""
+
+    @ct.kernel
+    def kernel(x, y, out):
+        a, b = ct.load(x, (0, 0), (16, depth)), ct.load(y, (0, 0), (depth, 16))
+        zeros = ct.zeros((16, 16), out.dtype)
+        ct.store(out, (0, 0), ct.mma(a.astype(factor), b.astype(factor), zeros))
+
+    x, y = (rng.integers(-3, 4, shape).astype(stored) for shape in ((16, depth), (depth, 16)))
+    out = np.zeros((16, 16), np.float64 if factor == ct.float64 else np.float32)
+    device.launch(kernel, 1, x, y, out)
+    np.testing.assert_array_equal(out, x @ y)
+    code = tiletriton.code_triton(kernel, (x, y, out), stage="ttgir", target="sm_90")
+    [(k, width)] = re.findall(r"tt.dot .*?: tensor<16x(\d+)x.*?kWidth = (\d+)", code)
+    assert 4 * int(width) <= int(k)

@@ -336,9 +336,10 @@ def hooked(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[
 
     def time_with_timeout(
         stream: Any, grid: Any, kernel: Any, args: Any, timeout: float, *rest: bool
-    ) -> tuple[float, None]:
+    ) -> tuple[float, float]:
         warnings.warn("tiletriton does not enforce `single_run_timeout_sec`", stacklevel=2)
-        return time(stream, grid, kernel, args, *rest), None
+        microseconds = time(stream, grid, kernel, args, *rest)
+        return microseconds, microseconds / 1e6
 
     cutile()
     with (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tiletriton.errors import BytecodeError
 from tiletriton.lowering.context import Context, rule
 from tiletriton.lowering.conversion import narrow, widen
+from tiletriton.lowering.dot_operands import shielded
 from tiletriton.lowering.shape import concatenate
 from tiletriton.tileir import ir
 from tiletriton.tileir import types as t
@@ -21,24 +21,20 @@ _NEVER = 1 << 30
 
 def _matrices(cx: Context, op: ir.Op) -> list[Value]:
     """The operands with their full shapes. A batch of one is dropped, as `wgmma` has no batch."""
-    shapes = [value.tile.shape for value in op.inputs]
-    lhs, rhs, acc = shapes[:3]
-    if not (
-        len(acc) in (2, 3)
-        and all(len(shape) == len(acc) and shape[:-2] == acc[:-2] for shape in shapes)
-        and (lhs[-2], lhs[-1], rhs[-1]) == (acc[-2], rhs[-2], acc[-1])
-    ):
-        raise BytecodeError(f"can't multiply {lhs} by {rhs} into {acc}")
-    drop = int(acc[:-2] == (1,))
+    drop = int(op.result.tile.shape[:-2] == (1,))
     return [cx.b.reshape(cx.get(value), value.tile.shape[drop:]) for value in op.inputs]
 
 
-def _dot(lhs: Value, rhs: Value, acc: Value, precision: str = _IEEE, promote: int = 0) -> Value:
+def _dot(
+    cx: Context, lhs: Value, rhs: Value, acc: Value, precision: str = _IEEE, promote: int = 0
+) -> Value:
     """Under its least K, Triton's dot repeats its operands. So they are padded with zeros."""
     b, rank = lhs.builder, len(lhs.shape)
     while lhs.shape[-1] * lhs.type.bits < _MIN_K_BITS:
         lhs = concatenate(lhs, b.constant(0, lhs.type), rank - 1)
         rhs = concatenate(rhs, b.constant(0, rhs.type), rank - 2)
+    if cx.target.vendor.inline_ptx:
+        lhs, rhs = (shielded(each, lhs.shape[-1]) for each in (lhs, rhs))
     attributes = {"inputPrecision": precision, "maxNumImpreciseAcc": i32(promote)}
     return b.pure("tt.dot", [lhs, rhs, acc], acc.type, attributes)
 
@@ -57,7 +53,7 @@ def _float_product(cx: Context, op: ir.Op) -> Value:
             lhs = narrow(cx, widen(lhs, number), t.F16)
             rhs = narrow(cx, widen(rhs, op.operand("rhs").number), t.F16)
     precision = _TF32 if number == t.TF32 and cx.target.tf32 else _IEEE
-    product = _dot(lhs, rhs, widen(acc, op.result.number), precision, promote)
+    product = _dot(cx, lhs, rhs, widen(acc, op.result.number), precision, promote)
     return b.reshape(narrow(cx, product, op.result.number), cx.type(op.result).shape)
 
 
@@ -77,7 +73,7 @@ def _scaled_product(cx: Context, op: ir.Op) -> Value:
 
     rank = len(acc.shape)
     product = _dot(
-        scaled(lhs, lhs_scale, "lhs", rank - 1), scaled(rhs, rhs_scale, "rhs", rank - 2), acc
+        cx, scaled(lhs, lhs_scale, "lhs", rank - 1), scaled(rhs, rhs_scale, "rhs", rank - 2), acc
     )
     return b.reshape(product, cx.type(op.result).shape)
 
@@ -87,7 +83,8 @@ def _integer_product(cx: Context, op: ir.Op) -> Value:
     lhs, rhs, acc = _matrices(cx, op)
     signs = [op.attributes[f"{side}_signedness"] == "signed" for side in ("lhs", "rhs")]
     is_small = min(acc.shape[-2:]) < _MIN_INTEGER_SIDE
-    product = (_sum_of_products if is_small else _signed_dot)(lhs, rhs, acc, *signs)
+    operands = lhs, rhs, acc, signs[0], signs[1]
+    product = _sum_of_products(*operands) if is_small else _signed_dot(cx, *operands)
     return cx.b.reshape(product, cx.type(op.result).shape)
 
 
@@ -101,7 +98,9 @@ def _sum_of_products(
     return acc + b.reduce("addi", left * right, len(shape) - 2)
 
 
-def _signed_dot(lhs: Value, rhs: Value, acc: Value, lhs_signed: bool, rhs_signed: bool) -> Value:
+def _signed_dot(
+    cx: Context, lhs: Value, rhs: Value, acc: Value, lhs_signed: bool, rhs_signed: bool
+) -> Value:
     """Triton's dot is signed. An unsigned u is (u ^ 0x80) + 128, which leaves sums to add back."""
     b, rank = lhs.builder, len(lhs.shape)
 
@@ -109,7 +108,7 @@ def _signed_dot(lhs: Value, rhs: Value, acc: Value, lhs_signed: bool, rhs_signed
         total = b.reduce("addi", b.resize(matrix, "i32", signed=signed), axis)
         return b.broadcast(total * 128, (*acc.shape[:axis], 1, *acc.shape[axis + 1 :]), acc.shape)
 
-    product = _dot(lhs if lhs_signed else lhs ^ 0x80, rhs if rhs_signed else rhs ^ 0x80, acc)
+    product = _dot(cx, lhs if lhs_signed else lhs ^ 0x80, rhs if rhs_signed else rhs ^ 0x80, acc)
     if not lhs_signed:
         product += sums(rhs, rank - 2, signed=rhs_signed)
     if not rhs_signed:

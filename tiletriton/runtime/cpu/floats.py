@@ -92,6 +92,8 @@ def _instruction(node: Node) -> Function:
     compute: Function
     if name in ("griddepcontrol", "fence"):
         return lambda: np.int32(0)
+    if name == "mov":
+        return lambda value: value
     if name == "cvt":
         return exact.to_tf32
     if name in exact.OPERATIONS:
