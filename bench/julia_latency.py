@@ -1,4 +1,4 @@
-"""Seconds that cuTile.jl takes for each new kernel in a process: `python -m bench.julia_latency`."""
+"""The time that cuTile.jl takes for each new kernel: `python -m bench.julia_latency`."""
 
 import time
 from collections.abc import Callable

@@ -182,3 +182,63 @@ def test_large_arrays_get_wide_offsets():
     small, large = (ArraySpec((size,), "float32") for size in (1 << 20, 1 << 30))
     assert "i64" not in ttir(kernels.vadd, small, small, small, 1024)
     assert "xi64>" in ttir(kernels.vadd, small, small, large, 1024)
+
+
+@pytest.mark.parametrize("stages", [1, 2, 3])
+@pytest.mark.parametrize(("blocks", "rows"), [(3, 10), (4, 8), (5, 2)])
+def test_prefetching_reads_only_the_rows_of_the_loop(device, rng, stages, blocks, rows):
+    @ct.kernel
+    def doubled(x, y, rows):
+        for row in range(ct.bid(0), rows, ct.num_blocks(0)):
+            lanes = row * 512 + ct.arange(512, dtype=ct.int32)
+            ct.scatter(y, lanes, ct.gather(x, lanes, check_bounds=False) * 2)
+
+    x = rng.standard_normal(rows * 512, np.float32)
+    y = np.zeros_like(x)
+    device.launch(doubled, blocks, x, y, rows, num_stages=stages)
+    np.testing.assert_array_equal(y, 2 * x)
+    assert ttir(doubled, x, y, rows, num_stages=stages).count("tt.load") == 1 + (stages == 2)
+
+
+def test_a_load_of_what_the_loop_stores_is_not_prefetched(device):
+    @ct.kernel
+    def running_sum(x, rows):
+        for row in range(1, rows):
+            ct.store(
+                x, (row, 0), ct.load(x, (row - 1, 0), (1, 256)) + ct.load(x, (row, 0), (1, 256))
+            )
+
+    x = np.ones((9, 256), np.float32)
+    device.launch(running_sum, 1, x, 9, num_stages=2)
+    np.testing.assert_array_equal(x[:, 5], range(1, 10))
+
+
+@pytest.mark.parametrize(
+    ("hints", "tile", "expected"),
+    [
+        ({"num_worker_warps": 8}, (64, 64, 32), {"num_warps": 8}),
+        ({"num_worker_warps": 4}, (128, 256, 64), {"num_warps": 8}),
+        ({"occupancy": 4}, (64, 64, 32), {"occupancy": 4, "max_registers": 128}),
+        ({"occupancy": 8}, (128, 256, 64), {"occupancy": 1}),
+        ({"num_ctas": 2}, (128, 256, 64), {"num_ctas": 2}),
+        ({"num_ctas": 2}, (64, 64, 32), {"num_ctas": 1}),
+        ({}, (256, 256, 64), {"num_ctas": 2}),
+    ],
+)
+def test_hints_count_unless_they_would_do_harm(hints, tile, expected):
+    found = report(matmul.replace_hints(**hints), *[matrix()] * 3, *tile)
+    assert {name: found.options[name] for name in expected} == expected
+    assert found.spilled_bytes == 0
+
+
+@pytest.mark.parametrize(("latency", "stages"), [(None, 3), (10, 4)])
+def test_a_high_latency_deepens_the_pipeline(latency, stages):
+    @ct.kernel
+    def squared(x, y):
+        acc = ct.zeros((64, 64), ct.float32)
+        for k in range(ct.num_tiles(x, 1, (64, 64))):
+            left = ct.load(x, (0, k), (64, 64), latency=latency)
+            acc = ct.mma(left, ct.load(x, (k, 0), (64, 64)), acc)
+        ct.store(y, (0, 0), acc)
+
+    assert report(squared, matrix(), matrix(dtype="float32")).options["num_stages"] == stages

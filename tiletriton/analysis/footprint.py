@@ -16,16 +16,13 @@ _FREE = frozenset({"broadcast", "constant", "iota", "undef"})
 class Footprint:
     #: The most 32-bit words of floating-point and loaded data that are live at one time.
     live_words: int
-    #: The elements and the bytes of the largest tile.
+    #: The elements of the largest tile.
     largest_tile: int
-    largest_bytes: int
     #: The matrix products, and those of them that are inside a loop.
     products: tuple[Op, ...]
     looped_products: tuple[Op, ...]
     #: Bytes that one pipeline stage buffers: the operands that a loop loads for its products.
     stage_bytes: int
-    #: The names of all its ops.
-    names: frozenset[str]
 
 
 def footprint(function: Function) -> Footprint:
@@ -36,7 +33,6 @@ def footprint(function: Function) -> Footprint:
     feeds = [f for op in products for side in ("lhs", "rhs") if (f := feed(op.operand(side)))]
     staged = {value for each in feeds for op in (each.load, *each.path) for value in op.results}
     tiles = [v.type for op in ops for v in op.results if isinstance(v.type, Tile)]
-    data = [tile for tile in tiles if isinstance(tile.element, Number)]
     loads = {each.load for each in feeds}
     stages = [
         sum(
@@ -49,11 +45,9 @@ def footprint(function: Function) -> Footprint:
     return Footprint(
         live_words=_peak(function.body, staged)[0],
         largest_tile=max((tile.count for tile in tiles), default=1),
-        largest_bytes=max((tile.count * tile.element.size for tile in data), default=1),
         products=products,
         looped_products=tuple(op for op in products if op in in_loops),
         stage_bytes=max(stages, default=0),
-        names=frozenset(op.name for op in ops),
     )
 
 

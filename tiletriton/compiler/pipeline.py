@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from tiletriton.analysis.imbalance import growing_axis
 from tiletriton.analysis.parameters import Interface, interface
-from tiletriton.compiler import model
-from tiletriton.errors import ArgumentError, BytecodeError, CompileError, TileTritonError
+from tiletriton.compiler.model import Model
+from tiletriton.errors import ArgumentError, CompileError
 from tiletriton.options import Options
 from tiletriton.plan import Binary, Program, Specialization
 from tiletriton.targets import Target
@@ -28,6 +26,8 @@ from tiletriton.transform.specialize import specialize
 from tiletriton.transform.unroll import unroll_short_loops
 
 STAGES = ("structured", "ttir", "ttgir", "llir", "ptx", "sass", "amdgcn")
+#: An occupancy hint is dropped if it makes a thread spill more bytes than this.
+MAX_HINTED_SPILL = 256
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,8 @@ class Job:
     options: Options
 
 
-@contextmanager
-def _ill_typed_is_malformed() -> Iterator[None]:
-    """The reader checks the encoding. Operands that don't fit their op show up in the passes."""
-    try:
-        yield
-    except TileTritonError:
-        raise
-    except (LookupError, ValueError, TypeError, ArithmeticError, StopIteration) as error:
-        raise BytecodeError(f"the Tile IR is malformed ({error!r})") from error
-
-
 def read_interface(bytecode: bytes, name: str | None) -> Interface:
-    with _ill_typed_is_malformed():
-        return interface(read(bytecode).entry(name))
+    return interface(read(bytecode).entry(name))
 
 
 def _prepare(job: Job) -> tuple[Module, Function]:
@@ -79,22 +67,20 @@ def _prepare(job: Job) -> tuple[Module, Function]:
 def lower(job: Job) -> Program:
     from tiletriton.lowering import driver
 
-    with _ill_typed_is_malformed():
-        module, function = _prepare(job)
-        options = model.configure(function, job.target, job.options)
-        if options.reorder and (axis := growing_axis(function)) is not None:
-            run_longest_first(function, axis)
-        if options.persistent:
-            make_persistent(function)
-        prefetch_loops(function, options.num_stages or 1)
-        remove_dead_code(function)
-        return driver.lower(module, function, job.specialization, job.target, options)
+    module, function = _prepare(job)
+    options = Model(function, job.specialization, job.target).configure(job.options)
+    if options.reorder and (axis := growing_axis(function)) is not None:
+        run_longest_first(function, axis)
+    if options.persistent:
+        make_persistent(function)
+    prefetch_loops(function, options.num_stages or 1)
+    remove_dead_code(function)
+    return driver.lower(module, function, job.specialization, job.target, options)
 
 
 def candidates(job: Job) -> list[Options]:
     """The configurations that are worth timing, the default first."""
-    with _ill_typed_is_malformed():
-        return model.candidates(_prepare(job)[1], job.target, job.options)
+    return Model(_prepare(job)[1], job.specialization, job.target).candidates(job.options)
 
 
 def plain(job: Job) -> Options:
@@ -105,36 +91,38 @@ def plain(job: Job) -> Options:
 
 
 def build(job: Job) -> tuple[Program, Binary]:
-    """Compile, giving up whatever it takes to fit the target's shared memory."""
+    """Compile, and again with a concession for as long as the code does not fit the target."""
     from tiletriton.compiler.triton import Compilation
 
     while True:
         program = lower(job)
-        compilation = Compilation(program, job.target)
-        if program.options.num_ctas != 1 and compilation.shares_memory_across_blocks():
+        compilation, chosen = Compilation(program, job.target), program.options
+        if chosen.num_ctas != 1 and compilation.shares_memory_across_blocks():
             # Such code faults: Triton lets a block end while its peers still read its memory.
-            job = replace(job, options=replace(job.options, num_ctas=1))
-            continue
-        needed = compilation.shared_memory()
-        if needed <= job.target.shared_memory:
-            return program, compilation.binary()
-        leaner = _leaner(program)
-        if leaner is None:
-            raise CompileError(
-                f"{program.name} needs {needed} bytes of shared memory even without pipelining, "
-                f"and {job.target.name} has {job.target.shared_memory}; use smaller tiles",
-                program.location,
-            )
-        job = replace(job, options=leaner)
+            concession = Options(num_ctas=1)
+        elif (needed := compilation.shared_memory()) > job.target.shared_memory:
+            concession = _less_shared_memory(program, needed, job.target)
+        else:
+            binary, hinted = compilation.binary(), not job.options.occupancy and chosen.occupancy
+            if binary.spilled_bytes <= MAX_HINTED_SPILL or not hinted or hinted == 1:
+                return program, binary
+            concession = Options(occupancy=1)
+        job = replace(job, options=concession.over(job.options))
 
 
-def _leaner(program: Program) -> Options | None:
-    options = program.options
-    if options.persistent:
-        return replace(options, persistent=False)
-    if options.num_stages and options.num_stages > 1:
-        return replace(options, num_stages=options.num_stages - 1)
-    return replace(options, tma=False) if program.descriptors else None
+def _less_shared_memory(program: Program, needed: int, target: Target) -> Options:
+    chosen = program.options
+    if chosen.persistent:
+        return Options(tma_store=False) if chosen.tma_store else Options(persistent=False)
+    if chosen.num_stages and chosen.num_stages > 1:
+        return Options(num_stages=chosen.num_stages - 1)
+    if program.descriptors:
+        return Options(tma=False)
+    raise CompileError(
+        f"{program.name} needs {needed} bytes of shared memory even without pipelining, "
+        f"and {target.name} has {target.shared_memory}; use smaller tiles",
+        program.location,
+    )
 
 
 def render(job: Job, stage: str) -> str:
@@ -143,8 +131,7 @@ def render(job: Job, stage: str) -> str:
     if stage not in STAGES:
         raise ArgumentError(f"unknown stage {stage!r}; the stages are {', '.join(STAGES)}")
     if stage == "structured":
-        with _ill_typed_is_malformed():
-            return print_module(read(job.bytecode))
+        return print_module(read(job.bytecode))
     if stage in STAGES[4:] and stage not in vendor.assembly_stages:
         ends = " and ".join(vendor.assembly_stages)
         raise ArgumentError(f"{job.target.name} has no stage {stage!r}; its code ends in {ends}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiletriton.errors import Location
-from tiletriton.tileir.ir import Op, Value
+from tiletriton.tileir.ir import Block, Op, Value
 from tiletriton.tileir.types import Tile, Type
 
 
@@ -42,3 +42,17 @@ class Emitter:
     def end(self, name: str, values: Sequence[Value]) -> Op:
         self.ops.append(Op(name, {"values": values}, location=self.location))
         return self.ops[-1]
+
+
+def copy_op(op: Op, renamed: dict[Value, Value]) -> Op:
+    """A copy that reads `renamed` values in place of the originals. Its results are added."""
+    regions = []
+    for region in op.regions:
+        renamed.update((value, Value(value.type)) for value in region.arguments)
+        arguments = [renamed[value] for value in region.arguments]
+        regions.append(Block(arguments, [copy_op(each, renamed) for each in region.ops]))
+    operands = {group: [renamed.get(v, v) for v in values] for group, values in op.operands.items()}
+    types = [value.type for value in op.results]
+    copy = Op(op.name, operands, types, op.attributes, regions, op.location)
+    renamed.update(zip(op.results, copy.results, strict=True))
+    return copy

@@ -9,8 +9,8 @@ from __future__ import annotations
 from tiletriton.analysis.effects import LOADS
 from tiletriton.analysis.operands import MMA
 from tiletriton.analysis.scalars import constant
-from tiletriton.tileir.ir import Block, Function, Op, Value
-from tiletriton.transform.emit import Emitter
+from tiletriton.tileir.ir import Function, Op, Value
+from tiletriton.transform.emit import Emitter, copy_op
 
 MAX_TRIPS = 8
 #: What the unrolled loads may hold in registers, and how many ops the copies may have.
@@ -51,20 +51,7 @@ def _unroll(loop: Op, trips: range, ops: list[Op]) -> list[Value]:
     for trip in trips:
         counter = Emitter(ops, loop.location).constant(trip, body.arguments[0].type)
         renamed = dict(zip(body.arguments, [counter, *values], strict=True))
-        *copies, end = (_copy(op, renamed) for op in body.ops)
+        *copies, end = (copy_op(op, renamed) for op in body.ops)
         ops += copies
         values = end.operands["values"]
     return values
-
-
-def _copy(op: Op, renamed: dict[Value, Value]) -> Op:
-    regions = []
-    for region in op.regions:
-        renamed.update((value, Value(value.type)) for value in region.arguments)
-        arguments = [renamed[value] for value in region.arguments]
-        regions.append(Block(arguments, [_copy(each, renamed) for each in region.ops]))
-    operands = {group: [renamed.get(v, v) for v in values] for group, values in op.operands.items()}
-    types = [value.type for value in op.results]
-    copy = Op(op.name, operands, types, op.attributes, regions, op.location)
-    renamed.update(zip(op.results, copy.results, strict=True))
-    return copy

@@ -59,7 +59,8 @@ class Builder:
         self._argument_types: list[Type] = []
         self._argument_attributes: list[str] = []
         self._location = ir.Location.unknown(self._context)
-        self.locate(location)
+        # A call with no location at all fails in Triton's AMD pipeline.
+        self.locate(location or Location(name, 0))
         self._module = ir.Module.create(self._location)
         self._block = self._module.body
         attributes = {"sym_name": string(name), "sym_visibility": '"public"', "noinline": "false"}
