@@ -2,10 +2,13 @@
 
 import itertools
 
+import cuda.tile as ct
 import numpy as np
 import pytest
 from checks import DTYPES, checks, kind, random_bits, unsigned
 from test_ops_memory import scalars, tensor, tiled
+
+import tiletriton
 
 MODES = {
     "AND": np.bitwise_and,
@@ -90,3 +93,34 @@ def test_lanes_and_blocks_that_share_an_address_all_count(device, rng, element):
         k.AtomicRMWTko(
             t, "token", pointers, k.constant(t, 1), None, None, "RELAXED", "DEVICE", mode
         )
+
+
+@ct.kernel
+def count_under_a_lock(words):
+    while ct.atomic_cas(words, 0, 0, 1) == 1:
+        pass
+    ct.store(words, 1, ct.load(words, 1, ()) + 1)
+    ct.atomic_xchg(words, 0, 0)
+
+
+@ct.kernel
+def count_by_retrying(words):
+    seen = ct.atomic_add(words, 1, 0)
+    while True:
+        found = ct.atomic_cas(words, 1, seen, seen + 1)
+        if found == seen:
+            break
+        seen = found
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sleeps"),
+    [(count_under_a_lock, True), (count_by_retrying, False)],
+    ids=["lock", "retry"],
+)
+def test_only_a_loop_that_waits_backs_off(device, kernel, sleeps):
+    words = np.zeros(2, np.int32)
+    device.launch(kernel, 50, words)
+    assert words.tolist() == [0, 50]
+    code = tiletriton.code_triton(kernel, (words,), stage="ptx", target="sm_90")
+    assert ("nanosleep" in code) == sleeps

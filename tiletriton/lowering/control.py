@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tiletriton.analysis.loops import only_waits
+from tiletriton.lowering import ordering
 from tiletriton.lowering.context import Context, Lowered, rule
 from tiletriton.tileir import ir
 from tiletriton.ttir.builder import i32
@@ -93,5 +95,7 @@ def _open_loop(cx: Context, op: ir.Op) -> list[Lowered]:
     with b.region(loop, 0, types) as carried:
         b.effect("scf.condition", run_block(cx, op.regions[0], carried))
     with b.region(loop, 1, types) as carried:
+        if only_waits(op):
+            ordering.back_off(cx)
         b.effect("scf.yield", carried)
     return _with_tokens(op.results, results)

@@ -18,6 +18,8 @@ _OPERATIONS = {name: number for number, name in enumerate(ENUMS["atomic"], 1)}
 #: `ttg.barrier`'s bit set of every address space, and LLVM's acquire-release ordering.
 _ALL_MEMORY, _LLVM_ACQ_REL = i32(31), "6 : i64"
 
+BACKOFF_NANOSECONDS = 200
+
 _DEPENDENCY_CONTROL = {"gdc_wait_tko": "wait", "gdc_launch_dependents_tko": "launch_dependents"}
 
 
@@ -99,6 +101,12 @@ def _instruction(cx: Context, text: str) -> None:
     """Inline assembly must have a result, so the instruction names one in a comment."""
     attributes = assembly(f"{text}; // $0", "=r,~{memory}", pure=False)
     cx.b.effect("tt.elementwise_inline_asm", [], [Type("i32")], attributes)
+
+
+def back_off(cx: Context) -> None:
+    """Blocks that spin without a pause take the L2's bandwidth from the one that they wait for."""
+    if cx.target.vendor.inline_ptx:
+        _instruction(cx, f"nanosleep.u32 {BACKOFF_NANOSECONDS}")
 
 
 @rule("memory_fence_alias_tko")

@@ -90,7 +90,7 @@ def _instruction(node: Node) -> Function:
     """An approximate instruction gives the exact result here."""
     name, mode, *modifiers = re.split(r"[ ;]", node.string("asm_string"))[0].split(".")
     compute: Function
-    if name in ("griddepcontrol", "fence"):
+    if name in ("griddepcontrol", "fence", "nanosleep"):
         return lambda: np.int32(0)
     if name == "mov":
         return lambda value: value
