@@ -151,7 +151,7 @@ def test_blocks_that_communicate_keep_their_grid():
 @pytest.mark.parametrize(("width", "loads"), [(4096, 4), (1 << 16, 3)])
 def test_short_passes_over_a_row_share_their_loads(width, loads):
     rows = matrix(8, width, "float32")
-    code = ttir(kernels.chunked_softmax, rows, rows, 8, width, 1024)
+    code = ttir(kernels.chunked_softmax, rows, rows, 8, width, 1024, num_stages=1)
     assert code.count("tt.load") == loads
     assert code.count("scf.for") == (1 if width == 4096 else 4)
 
