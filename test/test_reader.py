@@ -17,6 +17,8 @@ import numpy as np
 import pytest
 from assembler import VERSIONS, module
 from cuda.tile import compilation
+from cuda.tile._bytecode import Float, SimpleType
+from cuda.tile._bytecode.basic import encode_varint
 from specimens import FAMILIES, SameElements, specimen
 
 from tiletriton.tileir.optable import OPS
@@ -243,17 +245,27 @@ def test_julia_kernels(tmp_path):
 
 
 def test_julias_own_encodings():
-    """cuTile.jl 1.0.0 writes two things that NVIDIA's tools can't read."""
+    """cuTile.jl 1.0.0 writes three things otherwise than cuTile Python."""
 
     class Varints(SameElements):
         def encode_tagged(self, strings, buffer):
             buffer += bytes([9, len(self.groups), *(2 * n for n in self.groups)])
+
+    class UnsignedFloat(Float):
+        def encode_tagged(self, strings, buffer):
+            for number in (2, self.type_id.type_id, self.value_bits << 1):
+                encode_varint(number, buffer)
 
     with module("f32", "i32", minor=4) as k:
         k.Assume("4x8xi32", k.constant("4x8xi32", 0), Varints((2, 8)))
         start = len(k.code.buf)
         k.FPowI("f32", *k.parameters)
         k.code.buf[start : start + 1] = [130, 1]
+        least = UnsignedFloat(0xFFF << 52, SimpleType.F64, k.types)
+        reduction = k.Reduce(["f64"], [k.constant("2xf64", 1)], 0, [least])
+        with k.block(reduction, "f64", "f64") as pair:
+            k.Yield([k.MaxF("f64", *pair)])
     text = print_module(read(k.bytecode))
+    assert "identities=[-inf]" in text
     assert "assume %2 same_elements<[2, 8]>" in text
     assert "fpowi %0, %1" in text

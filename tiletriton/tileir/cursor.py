@@ -39,17 +39,18 @@ class Cursor:
     def byte(self) -> int:
         return self.take(1)[0]
 
-    def varint(self) -> int:
+    def varint(self, bits: int = 64) -> int:
         value = 0
         for shift in range(0, 70, 7):
             byte = self.byte()
             value |= (byte & 0x7F) << shift
-            if byte < 0x80 and not value >> 64:
+            if byte < 0x80 and not value >> bits:
                 return value
         raise BytecodeError("corrupt bytecode: an integer is longer than 64 bits")
 
     def signed_varint(self) -> int:
-        value = self.varint()
+        # cuTile.jl takes a float's 64 bits for unsigned, so the sign makes 65.
+        value = self.varint(65)
         return ~(value >> 1) if value & 1 else value >> 1
 
     def count(self) -> int:
