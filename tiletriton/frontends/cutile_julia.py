@@ -75,7 +75,8 @@ class JuliaKernel(Source):
 
     def bytecode(self, signature: Hashable, target: Target) -> bytes:
         arguments = self._function, signature, target.capability
-        return bytes(julia_process.call("bytecode", *arguments, location=self.location))
+        with julia_process.interpreting():
+            return bytes(julia_process.call("bytecode", *arguments, location=self.location))
 
     def pattern(self, args: Sequence[object]) -> patterns.CallPattern:
         layout, words = self._captured

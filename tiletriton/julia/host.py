@@ -108,7 +108,7 @@ def allocate(size: int, like: int | None) -> tuple[int, object]:
     cupy = devices.import_cupy()
     with cupy.cuda.Device(place.number):
         memory = cupy.empty(size, np.uint8)
-    return Owner.CUPY.tag(memory.data.ptr), memory  # type: ignore[attr-defined]
+    return Owner.CUPY.tag(memory.data.ptr), memory
 
 
 def transfer(target: int, source: int, size: int) -> None:
