@@ -30,6 +30,8 @@ sys.path.append(str(Path(__file__).parents[2]))
 from bench.native import assemble
 
 _NO_BYTECODE = "the front end failed"
+#: Mostly for a `permute` of rank 1, which the front end writes and `tileiras` does not take.
+_NO_CUBIN = "tileiras refuses, and ours agrees with NumPy"
 _PROBES = {each.name: each for each in PROBES}
 
 
@@ -145,11 +147,12 @@ def compare(built, workers, on_gpu, report):
             return verdict, [built[name]]
         bytecode, cubin = built[name]
         runs = {"ours": worker.call(run_ours, name, bytecode, on_gpu)}
-        if on_gpu:
-            runs["tileiras"] = worker.call(run_theirs, name, cubin) if cubin else "no cubin"
+        if on_gpu and cubin:
+            runs["tileiras"] = worker.call(run_theirs, name, cubin)
         if name not in _PROBES:
             runs["NumPy"] = worker.call(run_numpy, name)
-        return judge(case_for(name), runs)
+        verdict, lines = judge(case_for(name), runs)
+        return _NO_CUBIN if verdict == "all agree" and not cubin else verdict, lines
 
     verdicts, probes = collections.defaultdict(list), []
     for name, (verdict, lines) in zip(built, in_workers(examine, built, workers), strict=True):
@@ -165,7 +168,7 @@ def compare(built, workers, on_gpu, report):
     ]
     for file in (report, sys.stdout):
         print(*probes, *summary, sep="\n", file=file)
-    return verdicts.keys() - {_NO_BYTECODE} == {"all agree"}
+    return verdicts.keys() - {_NO_BYTECODE, _NO_CUBIN} == {"all agree"}
 
 
 def main():
