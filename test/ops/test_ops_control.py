@@ -140,3 +140,17 @@ def test_multicast_is_refused_by_name():
         k.MultimemStoreViewTko("token", view, value, index, inbounds=[False])
     with pytest.raises(tiletriton.UnsupportedError, match="multicast"):
         tiletriton.launch(k.bytecode, 1, np.zeros(4, np.float32))
+
+
+def test_nested_short_loops(device):
+    @ct.kernel
+    def kernel(x, out):
+        total = ct.zeros((1, 4), ct.int32)
+        for row in range(3):
+            for column in range(2):
+                total = total * 2 + ct.load(x, (row, column), (1, 4))
+        ct.store(out, (0, 0), total)
+
+    x, out = np.arange(24, dtype=np.int32).reshape(3, 8), np.zeros((1, 4), np.int32)
+    device.launch(kernel, 1, x, out)
+    np.testing.assert_array_equal(out[0], 2 ** np.arange(5, -1, -1) @ x.reshape(6, 4))
