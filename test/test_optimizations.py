@@ -1,5 +1,6 @@
 """Each optimization applies where it should, only there, and changes no result."""
 
+import operator
 import re
 
 import cuda.tile as ct
@@ -242,3 +243,50 @@ def test_a_high_latency_deepens_the_pipeline(latency, stages):
         ct.store(y, (0, 0), acc)
 
     assert report(squared, matrix(), matrix(dtype="float32")).options["num_stages"] == stages
+
+
+@pytest.mark.parametrize("turn", [-5, 0, 2, 4, 2**31 - 1])
+@pytest.mark.parametrize("predicate", ["lt", "le", "gt", "ge"])
+def test_a_branch_on_the_counter_splits_the_loop(device, predicate, turn):
+    @ct.kernel
+    def branching(x, y, turn, kind: Int):
+        ones, acc = ct.load(x, (0, 0), (16, 16)), ct.zeros((16, 16), ct.float32)
+        for j in range(4):
+            acc = ct.mma(ones, ones, acc)
+            if (turn > j, turn >= j, turn < j, turn <= j)[kind]:
+                acc = acc * 2
+        ct.store(y, (0, 0), acc)
+
+    x, y = np.ones((16, 16), np.float16), np.zeros((16, 16), np.float32)
+    args = x, y, turn, ["lt", "le", "gt", "ge"].index(predicate)
+    device.launch(branching, 1, *args)
+    expected = 0
+    for j in range(4):
+        expected = (expected + 16) * (2 if getattr(operator, predicate)(j, turn) else 1)
+    assert (y == expected).all()
+    assert "scf.if" not in ttir(branching, *args)
+
+
+@ct.kernel
+def transposed_attention(q, k, v, out):
+    """The products as cuTile.jl writes them: the computed operand is on the right."""
+    scores = ct.matmul(ct.load(k, (0, 0), (32, 16)), ct.load(q, (0, 1), (16, 64), order="F"))
+    weights = ct.cumsum(scores - ct.max(scores, 0, keepdims=True), 1)
+    halves = ct.cat(
+        (ct.extract(weights, (1, 0), (16, 64)), ct.extract(weights, (0, 0), (16, 64))), 0
+    )
+    mixed = ct.matmul(ct.load(v, (0, 0), (32, 16)).transpose(), halves)
+    ct.store(out, (ct.num_tiles(k, 0, (32, 4)) - 1, 0), mixed)
+
+
+def test_a_computed_operand_moves_to_the_left(device, rng):
+    q, k, v = (rng.integers(-3, 4, (rows, 16)).astype(np.float32) for rows in (128, 32, 32))
+    out = np.zeros((16, 64), np.float32)
+    device.launch(transposed_attention, 1, q, k, v, out)
+    scores = k @ q[64:].T
+    weights = np.roll(np.cumsum(scores - scores.max(0), 1), 16, 0)
+    np.testing.assert_array_equal(out, v.T @ weights)
+    shapes = re.findall(
+        r"tt\.dot .* -> tensor<(\w+)xf32>", ttir(transposed_attention, q, k, v, out)
+    )
+    assert shapes == ["64x32", "64x16"]

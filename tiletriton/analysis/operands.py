@@ -32,7 +32,7 @@ class Feed:
 def feed(operand: Value) -> Feed | None:
     path: list[Op] = []
     op = operand.op
-    while op is not None and (op.name in ("permute", "ftof") or _only_moves_unit_axes(op)):
+    while op is not None and (op.name in ("permute", "ftof") or only_moves_unit_axes(op)):
         path.insert(0, op)
         op = op.operand("source").op
     if op is None or op.name not in ("load_view_tko", "load_ptr_tko"):
@@ -60,7 +60,7 @@ def _long_axes(value: Value) -> list[int]:
     return [axis for axis, size in enumerate(value.tile.shape) if size > 1]
 
 
-def _only_moves_unit_axes(op: Op) -> bool:
+def only_moves_unit_axes(op: Op) -> bool:
     if op.name != "reshape":
         return False
     before, after = op.operand("source").tile.shape, op.result.tile.shape

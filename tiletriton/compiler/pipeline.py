@@ -20,6 +20,9 @@ from tiletriton.transform.common_values import share_common_values
 from tiletriton.transform.dead_code import remove_dead_code
 from tiletriton.transform.dot_order import swap_dot_operands
 from tiletriton.transform.early_exits import remove_early_exits
+from tiletriton.transform.loop_guards import remove_loop_guards
+from tiletriton.transform.loop_split import split_loops
+from tiletriton.transform.orientation import orient_products
 from tiletriton.transform.persistent import make_persistent
 from tiletriton.transform.prefetch import prefetch_loops
 from tiletriton.transform.specialize import specialize
@@ -53,10 +56,13 @@ def _prepare(job: Job) -> tuple[Module, Function]:
     function.name = job.name or function.name
     remove_early_exits(function)
     specialize(function, job.specialization.facts)
+    remove_loop_guards(function)
+    split_loops(function)
     if job.options.unroll is not False:
         unroll_short_loops(function)
     share_common_values(function)
     remove_dead_code(function)
+    orient_products(function)
     insert_barriers(function)
     if job.target.matrix_instruction == "wgmma":
         swap_dot_operands(function)
