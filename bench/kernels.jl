@@ -60,6 +60,7 @@ end
 
 "Causal attention over (batch, head, position, depth) arrays, with a running softmax."
 function attention(q, k, v, out, scale, heads, depth, tm, tn)
+    ct.@compiler_options occupancy=2
     block, first = ct.bid(1), Int32(1)
     batch, head = divrem(ct.bid(2) - first, Int32(heads)) .+ first
     scale *= Float32(log2(ℯ))
