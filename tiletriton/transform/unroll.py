@@ -24,6 +24,7 @@ def unroll_short_loops(function: Function) -> None:
         ops: list[Op] = []
         for op in block.ops:
             if trips := _trips(op):
+                op.regions[0].substitute(results)
                 results.update(zip(op.results, _unroll(op, trips, ops), strict=True))
             else:
                 ops.append(op)
