@@ -52,14 +52,16 @@ def main() -> None:
         results["workloads"].append(dataclasses.asdict(row))
     if arguments.julia:
         results["twins"] = [dataclasses.asdict(row) for row in speed.measure_twins(timer)]
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    saved = arguments.out / "results.json"
+    saved.write_text(json.dumps(results, indent=1))
     if not arguments.no_host:
         if torch := libraries.gpu_torch():
             results["launches"] = host.launch_costs(torch)
         results["compiles"] = host.compile_costs(target)
         results["growth"] = list(host.growth(target))
+        saved.write_text(json.dumps(results, indent=1))
 
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    (arguments.out / "results.json").write_text(json.dumps(results, indent=1))
     print(report.markdown(results))
     if native and results["workloads"] and importlib.util.find_spec("matplotlib"):
         report.chart(results, arguments.out / "speedup.svg")
