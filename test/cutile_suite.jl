@@ -33,8 +33,11 @@ is_example(name) = startswith(name, "examples")
 folder_of(name) = joinpath(pkgdir(cuTile), is_example(name) ? "" : "test", name)
 
 is_macro(code, prefix) = Meta.isexpr(code, :macrocall) && startswith(string(code.args[1]), prefix)
-assertions(code) = code isa Expr ? is_macro(code, "@test") && !is_macro(code, "@testset") ? 1 :
-                                   sum(assertions, code.args; init=0) : 0
+
+function assertions(code)
+    is_macro(code, "@test") && !is_macro(code, "@testset") && return 1
+    return code isa Expr ? sum(assertions, code.args; init=0) : 0
+end
 
 function without_excluded(code, name, count)
     code isa Expr || return code
@@ -76,7 +79,8 @@ function run_file(name, backend, second_target)
 end
 
 function main(names)
-    backend, second_target = (get(ENV, "TILETRITON_TEST_$x", y) for (x, y) in ("BACKEND" => "cpu", "COMPILE" => ""))
+    backend = get(ENV, "TILETRITON_TEST_BACKEND", "cpu")
+    second_target = get(ENV, "TILETRITON_TEST_COMPILE", "")
     rows = [name => run_file(name, backend, second_target) for name in names]
     total = NamedTuple{COLUMNS}(reduce(.+, Tuple.(last.(rows))))
     for (name, cells) in [backend => COLUMNS; rows; "total" => total]

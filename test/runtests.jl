@@ -103,7 +103,8 @@ end
     @test occursin("tt.func", code_triton(scale, VECTORS))
     @test occursin("load_view", code_triton(scale, Tuple{VECTORS...}; stage=:structured))
     ptx = code_triton(scale, VECTORS; stage=:ptx, target=:nvidia, name="renamed", num_warps=2)
-    @test occursin(".entry renamed", ptx) && occursin(".reqntid 64", ptx) && occursin("kernels.jl", ptx)
+    @test occursin(".entry renamed", ptx) && occursin(".reqntid 64", ptx)
+    @test occursin("kernels.jl", ptx)
     @test occursin("s_endpgm", code_triton(scale, VECTORS; stage=:amdgcn, target=target(:amd)))
     open_type = ct.TileArray{Float32,1}
     @test occursin("f16", code_triton(round_through, (open_type, open_type, Type{Float16})))
