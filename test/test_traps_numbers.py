@@ -308,3 +308,23 @@ def test_tile_over_tritons_limit_is_refused_with_its_line(device):
 
     with pytest.raises(tiletriton.UnsupportedError, match=r"test_traps_numbers.py:\d+: .*elements"):
         device.launch(kernel, 1, np.zeros(8, np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32])
+def test_negation_survives_in_a_three_way_minimum_or_maximum(device, rng, dtype):
+    """ptxas fuses two such ops into one instruction, and forgets an operand's `neg`."""
+
+    @ct.kernel
+    def kernel(x, out):
+        a, b, c = ct.load(x, 0, 128), ct.load(x, 1, 128), ct.load(x, 2, 128)
+        ct.store(out, 0, ct.maximum(ct.maximum(-a, b), c))
+        ct.store(out, 1, ct.minimum(ct.minimum(a, -b), c))
+        ct.store(out, 2, ct.maximum(ct.abs(c | 1), a))
+
+    x, out = rng.integers(-99, 99, (3, 128), dtype), np.zeros((3, 128), dtype)
+    device.launch(kernel, 1, x.ravel(), out.ravel())
+    a, b, c = x
+    wanted = [np.max([-a, b, c], 0), np.min([a, -b, c], 0), np.maximum(abs(c | 1), a)]
+    np.testing.assert_array_equal(out, wanted)
+    ptx = tiletriton.code_triton(kernel, (x.ravel(), out.ravel()), stage="ptx", target="sm_90")
+    assert "neg.s" not in ptx
