@@ -26,8 +26,8 @@ class Bounds:
     def checks(self, access: Op) -> list[Check]:
         """The check for each tile dimension.
 
-        Tile IR leaves a tile wholly outside its tensor undefined. It is masked all the same,
-        because NVIDIA's back end masks it and kernels have come to rely on that.
+        Tile IR leaves a tile wholly outside its tensor undefined. It is masked all the same:
+        that costs one comparison, and NVIDIA's back end mostly does, so kernels rely on it.
         """
         view, tensor = access.operand("view").view, tensor_of(access.operand("view"))
         promised = access.attributes.get("inbounds") or (False,) * len(view.tile)

@@ -84,6 +84,14 @@ def _make_ttir(module: Any, metadata: dict[str, Any]) -> Any:
     return module
 
 
+def _without_negations(ptx: str) -> str:
+    """ptxas forgets an operand's `neg` when it fuses two minima or maxima into one instruction."""
+    if not re.search(r"\b(min|max)\.s(16|32)\b", ptx):
+        return ptx
+    negation = r"\bneg\.s(16|32)\s+(%\w+), (%\w+);"
+    return re.sub(negation, r"not.b\1 \2, \3; add.s\1 \2, \2, 1;", ptx)
+
+
 def _triton_options(program: Program, target: Target) -> dict[str, Any]:
     options = program.options
     assert options.num_warps is not None
@@ -123,6 +131,8 @@ class Compilation:
             make_ttgir = _amd_make_ttgir(backend.make_ttgir, buffer_ops=program.small_arrays)
             self._stages["ttgir"] = lambda module, metadata: make_ttgir(module, metadata, options)
         else:
+            make_ptx = self._stages["ptx"]
+            self._stages["ptx"] = lambda *source: _without_negations(make_ptx(*source))
             self._stages["cubin"] = self._assemble_ptx
         self._outputs: dict[str, Any] = {}
 
