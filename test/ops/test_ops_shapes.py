@@ -160,8 +160,6 @@ def test_body_with_a_branch(device, rng):
 
 
 def test_identities_do_not_enter_the_result(device):
-    """NVIDIA's back end does not use them either."""
-
     @ct.kernel
     def kernel(x, out):
         ct.store(out, 0, ct.max(ct.load(x, 0, 2), 0))

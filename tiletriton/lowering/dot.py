@@ -15,6 +15,8 @@ from tiletriton.ttir.values import Value
 _MIN_K_BITS = 256
 #: Below this side, an integer dot may go through f32 in Triton.
 _MIN_INTEGER_SIDE = 16
+#: Below this K, Triton fails to compile a dot for AMD's tf32 instructions.
+_MIN_XF32_K = 16
 _TF32, _IEEE = i32(0), i32(2)
 _NEVER = 1 << 30
 
@@ -52,7 +54,9 @@ def _float_product(cx: Context, op: ir.Op) -> Value:
         else:
             lhs = narrow(cx, widen(lhs, number), t.F16)
             rhs = narrow(cx, widen(rhs, op.operand("rhs").number), t.F16)
-    precision = _TF32 if number == t.TF32 and cx.target.tf32 else _IEEE
+    # The factors are rounded already, so an f32 product is as good where tf32's can't be had.
+    has_tf32 = cx.target.tf32 and (cx.target.vendor.inline_ptx or lhs.shape[-1] >= _MIN_XF32_K)
+    precision = _TF32 if number == t.TF32 and has_tf32 else _IEEE
     product = _dot(cx, lhs, rhs, widen(acc, op.result.number), precision, promote)
     return b.reshape(narrow(cx, product, op.result.number), cx.type(op.result).shape)
 
