@@ -4,7 +4,6 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import cuda.tile as ct
 import numpy as np
@@ -26,8 +25,6 @@ COMPILED = ("matmul f16 128x256", "causal attention")
 def _triton_vadd():
     import triton
     import triton.language as tl
-
-    globals()["tl"] = tl  # Triton resolves names among the globals
 
     @triton.jit
     def vadd(a, b, c, size, tile: tl.constexpr):
@@ -107,8 +104,8 @@ def _chain(x, y, links: ct.Constant[int]):
 def growth(target: Target) -> Iterator[tuple[int, float, float]]:
     """The ops, seconds and peak MiB of our own passes, on a kernel and on one ten times as long."""
     vector = tiletriton.ArraySpec((1 << 20,), "float32")
-    for links in (50, 500):
-        job = replace(_job(Step(_chain, (1,), (vector, vector, links)), target), name="chain")
+    for links in (20, 200):
+        job = _job(Step(_chain, (1,), (vector, vector, links)), target)
         ops = len(pipeline.render(job, "structured").splitlines())
         seconds = _seconds(lambda job=job: pipeline.lower(job))
         tracemalloc.start()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
@@ -40,19 +41,23 @@ def propagate(
     body: Block, marks: Mapping[Value, int], follows: Callable[[Value], bool]
 ) -> dict[Value, int]:
     """Spread bit sets from marked values to all that derive from them, through `follows` values."""
-    edges: dict[Value, list[Value]] = defaultdict(list)
-    for op in body.walk():
-        direct = () if op.regions else ((a, b) for a in op.inputs for b in op.results)
-        for source, destination in (*direct, *forwarded(op)):
-            if follows(source) and follows(destination):
-                edges[source].append(destination)
-    reached = defaultdict(int, marks)
-    # Later definitions first, so that straight-line code needs a single pass for each mark.
-    work = list(marks)[::-1]
-    while work:
-        source = work.pop()
-        for destination in edges[source]:
+    edges = [pair for pair in _edges(body) if follows(pair[0]) and follows(pair[1])]
+    reached, changed = defaultdict(int, marks), True
+    # In program order, only a loop's back edge needs another pass.
+    while changed:
+        changed = False
+        for source, destination in edges:
             if reached[source] & ~reached[destination]:
                 reached[destination] |= reached[source]
-                work.append(destination)
+                changed = True
     return reached
+
+
+def _edges(block: Block) -> Iterator[tuple[Value, Value]]:
+    for op in block.ops:
+        if not op.regions:
+            yield from itertools.product(op.inputs, op.results)
+        for region in op.regions:
+            yield from forwarded(op)
+            yield from _edges(region)
+        yield from forwarded(op)
