@@ -45,22 +45,25 @@ def main() -> None:
     )
     results = {"gpu": gpu, "machine": f"{gpu}, {versions}", "bandwidth": timer.bandwidth()}
 
-    results["workloads"] = []
+    arguments.out.mkdir(parents=True, exist_ok=True)
+
+    def record(**parts: object) -> None:
+        """Save at once, so that a run that is cut short keeps what it measured."""
+        results.update(parts)
+        (arguments.out / "results.json").write_text(json.dumps(results, indent=1))
+
+    record(workloads=[])
     for name in filter(re.compile(arguments.only).search, WORKLOADS):
         row = speed.measure(name, timer, native, tune=not arguments.no_tune)
         print(name, {k: round(v, 1) for k, v in row.microseconds.items()}, file=sys.stderr)
-        results["workloads"].append(dataclasses.asdict(row))
+        record(workloads=[*results["workloads"], dataclasses.asdict(row)])
     if arguments.julia:
-        results["twins"] = [dataclasses.asdict(row) for row in speed.measure_twins(timer)]
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    saved = arguments.out / "results.json"
-    saved.write_text(json.dumps(results, indent=1))
+        record(twins=[dataclasses.asdict(row) for row in speed.measure_twins(timer)])
     if not arguments.no_host:
         if torch := libraries.gpu_torch():
-            results["launches"] = host.launch_costs(torch)
-        results["compiles"] = host.compile_costs(target)
-        results["growth"] = list(host.growth(target))
-        saved.write_text(json.dumps(results, indent=1))
+            record(launches=host.launch_costs(torch))
+        record(compiles=host.compile_costs(target))
+        record(growth=list(host.growth(target)))
 
     print(report.markdown(results))
     if native and results["workloads"] and importlib.util.find_spec("matplotlib"):

@@ -43,7 +43,7 @@ def run_in_copy(folder, command, name, code):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("code", "needs"), runs("python"))
+@pytest.mark.parametrize(("code", "needs"), list(runs("python")))
 def test_python_samples(code, needs, tmp_path):
     if "torch" in needs:
         pytest.importorskip("torch")
@@ -51,7 +51,7 @@ def test_python_samples(code, needs, tmp_path):
 
 
 @pytest.mark.julia
-@pytest.mark.parametrize(("code", "needs"), runs("julia"))
+@pytest.mark.parametrize(("code", "needs"), list(runs("julia")))
 def test_julia_samples(code, needs, tmp_path):
     include = "import sys, tiletriton; tiletriton.julia.include(sys.argv[1])"
     run_in_copy(tmp_path, [sys.executable, "-c", include], "sample.jl", code)
