@@ -135,6 +135,27 @@ end
     @test iszero(y)
 end
 
+@testset "what spares Julia's compiler changes nothing" begin
+    array(T, N) = TileTriton.converted_type(Array{T,N})
+    options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
+    for (f, types) in TileTriton.Workload.launches(array, Float32, 4)
+        signature, constants = cuTile.process_const_argtypes(f, Tuple{types...})
+        world = Base.get_world_counter()
+        cache = cuTile.CacheView{cuTile.CuTileResults}(TileTriton.CACHE_OWNER, world)
+        bytecode = TileTriton.compile(f, types, options).bytecode
+        instance = cuTile.lookup_method_instance(f, signature; world)
+        @test bytecode == TileTriton.emit(cache, instance, constants, options)
+    end
+
+    table = Dict{Tuple,Core.SSAValue}()
+    table[(+, 1)] = Core.SSAValue(1)
+    @test collect(keys(table)) == [(+, 1)]
+    @test get(table, (+, 1), nothing) == Core.SSAValue(1)
+
+    @test failure(() -> launch!(odd_tile, 1, copy(X))) isa Exception
+    @test TileTriton.compile_mode(cuTile) != TileTriton.INTERPRET
+end
+
 @testset "tuning, which starts worker processes" begin
     y = zero(X)
     launch!(scale, 1, X, y, 4f0; tune=true)

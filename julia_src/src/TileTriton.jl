@@ -8,6 +8,7 @@ module TileTriton
 
 import Adapt, CUDACore, Random
 import cuTile as ct
+using Base.ScopedValues: ScopedValue, with
 using PrecompileTools: @compile_workload, @setup_workload
 using PythonCall
 
@@ -17,6 +18,7 @@ public Target, TritonKernel, synchronize
 
 include("python.jl")
 include("array.jl")
+include("latency.jl")
 include("cutile.jl")
 include("arguments.jl")
 include("kernel.jl")
@@ -31,6 +33,7 @@ end
 
 __init__() = (COMPILER_WORLD[] = Base.get_world_counter(); nothing)
 
+include("workload.jl")
 include("precompile.jl")
 
 end

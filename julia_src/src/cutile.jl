@@ -32,8 +32,11 @@ end
 The Tile IR of `f` for arguments of the converted `types`. It is kept with the result of inference,
 so Julia drops it when a method that the kernel depends on is redefined.
 """
-compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts) =
-    Base.invoke_in_world(COMPILER_WORLD[], compile, f, types, options, Base.get_world_counter())::Compiled
+Base.@nospecializeinfer compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts) =
+    interpreting(COMPILER_MODULES, Base.invoke_in_world, COMPILER_WORLD[],
+                 compile, f, types, options, Base.get_world_counter())::Compiled
+
+const COMPILER_MODULES = (ct, ct.IRStructurizer)
 
 "The compiler runs as it was precompiled, whatever later packages invalidate. Kernels do not."
 const COMPILER_WORLD = Ref(typemax(UInt))
@@ -49,7 +52,8 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts, world
     _, results = ct.ensure_compiled(cache, instance, constants)
     results.tile_kernel === nothing && (results.tile_kernel = Dict{ct.CGOpts,Compiled}())
     return get!(results.tile_kernel::Dict{ct.CGOpts,Compiled}, options) do
-        Compiled(emit(cache, instance, constants, options), Dict{Dict{Symbol,Any},Py}())
+        bytecode = with_uniform_keys(() -> emit(cache, instance, constants, options))
+        Compiled(bytecode, Dict{Dict{Symbol,Any},Py}())
     end
 end
 
@@ -60,6 +64,15 @@ function emit(cache, instance::Core.MethodInstance, const_argtypes, opts::ct.CGO
     ct.resolve_hint(opts.opt_level, meta, :opt_level, opts.sm_arch)
     name = ct.sanitize_name(string(instance.def.name))
     return ct.emit_tile(structured, returned, meta; name, opts, cache, const_argtypes)
+end
+
+"Compile the emitter of each intrinsic, and what inference asks about it."
+function precompile_intrinsics()
+    for name in names(ct.Intrinsics; all=true)
+        (intrinsic = getglobal(ct.Intrinsics, name)) isa Function || continue
+        precompile(ct.emit_intrinsic!, (ct.CGCtx, typeof(intrinsic), Vector{Any}))
+        precompile(ct.efunc, (typeof(intrinsic), Core.Compiler.Effects))
+    end
 end
 
 new_seed() = ct.KernelState().seed

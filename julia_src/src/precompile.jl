@@ -1,49 +1,40 @@
-# Compiles a few typical kernels, so that the user's first one finds cuTile's compiler ready.
+# Compiles typical kernels, so that the user's find cuTile's compiler ready.
+
+"Call `work(f, types, options)` on each kernel of the workload."
+function each_launch(work, T::Type, tile::Int, alignment::Int)
+    function array(S, N)
+        strides = ntuple(i -> i == 1 ? 0 : 16 ÷ sizeof(S), N)
+        return ct.TileArray{S,N,Int32,ct.ArraySpec{N}(alignment, true, strides, ntuple(_ -> 16, N))}
+    end
+    for (f, types) in Workload.launches(array, T, tile)
+        # The bytecode writer specializes on which hints are given.
+        values = f in (Workload.elementwise, Workload.copying) ? (nothing, 4) : (nothing,)
+        for occupancy in values, num_ctas in values, num_worker_warps in values
+            hints = Dict{Symbol,Any}(pairs((; occupancy, num_ctas, num_worker_warps)))
+            work(f, types, codegen_options(v"10.0", hints))
+        end
+    end
+end
 
 @setup_workload begin
-    function elementwise(a, b, scale, tile)
-        i = ct.bid(1)
-        x = ct.load(a; index=i, shape=(tile,))
-        ct.store(b, i, ct.load(a, i, (tile,)))
-        ct.store(b; index=i, tile=ifelse.(x .> 0, x + x, x .* scale))
-        positions = (i - Int32(1)) * Int32(tile) .+ ct.arange(tile)
-        if i > 1
-            ct.scatter(b, positions, ct.gather(a, positions))
-        end
-        return
-    end
-
-    function reduction(a, b, tile)
-        i = ct.bid(1)
-        x = ct.load(a; index=(i, 1), shape=(1, tile), padding_mode=ct.PaddingMode.NegInf)
-        y = exp.(x .- maximum(x; dims=2))
-        ct.store(b, (i, 1), y ./ sqrt.(sum(y; dims=2)))
-        return
-    end
-
-    function product(a, b, c, m, n, k)
-        i, j = fldmod1(ct.bid(1), min(cld(size(c, 2), Int32(n)), Int32(8)))
-        i, j = divrem(i * j - Int32(1), size(c, 1))
-        total = zeros(Float32, m, n)
-        for step in Int32(1):ct.num_tiles(a, 2, (m, k))
-            x = ct.load(a; index=(i, step), shape=(m, k), padding_mode=ct.PaddingMode.Zero)
-            y = ct.load(b, (step, j), (k, n); padding_mode=ct.PaddingMode.Zero)
-            total = muladd(x, y, total)
-        end
-        ct.store(c; index=(i, j), tile=convert(ct.Tile{eltype(c)}, total))
-        return
-    end
-
     array(dtype, rank) = ("array", dtype, false, 16, true, ntuple(_ -> 0, rank), ntuple(_ -> 16, rank), false)
     constant = ("constant", ("number", "int64", pybytes(collect(reinterpret(UInt8, [64])))))
     vector, matrix, halves = array("float32", 1), array("float32", 2), array("float16", 2)
 
     @compile_workload begin
+        precompile_intrinsics()
+        natively(f, types, options) = compile(f, types, options, Base.get_world_counter())
+        each_launch(natively, Float32, 32, 128)
+        each_launch(natively, Float16, 128, 128)
+        # Interpreted methods call what compiled ones inline, and new types make them run.
+        each_launch(compile, Float32, 16, 64)
+        each_launch(compile, ct.BFloat16, 8, 32)
+
         functions = python_interface()
         for (f, descriptions) in Any[
-            (elementwise, (vector, vector, ("scalar", "float32"), constant)),
-            (reduction, (matrix, matrix, constant)),
-            (product, (halves, halves, halves, constant, constant, constant)),
+            (Workload.elementwise, (vector, vector, ("scalar", "float32"), constant)),
+            (Workload.reduction, (matrix, matrix, constant)),
+            (Workload.product, (halves, halves, halves, constant, constant, constant)),
         ]
             wrapper = pyjl(f)
             functions["location"](wrapper)

@@ -75,8 +75,7 @@ class JuliaKernel(Source):
 
     def bytecode(self, signature: Hashable, target: Target) -> bytes:
         arguments = self._function, signature, target.capability
-        with julia_process.interpreting():
-            return bytes(julia_process.call("bytecode", *arguments, location=self.location))
+        return bytes(julia_process.call("bytecode", *arguments, location=self.location))
 
     def pattern(self, args: Sequence[object]) -> patterns.CallPattern:
         layout, words = self._captured

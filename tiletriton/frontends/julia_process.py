@@ -9,8 +9,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,13 +24,6 @@ _LOAD = """
     Base.require(package)
 end
 """
-_ADDRESSES = """
-let mode = fieldoffset(Base.JLOptions, Base.fieldindex(Base.JLOptions, :compile_enabled))
-    UInt(cglobal(:jl_world_counter)), UInt(cglobal(:jl_options)) + mode
-end
-"""
-#: Julia's `--compile=yes` and `--compile=min`.
-_COMPILE, _INTERPRET = 1, 3
 _UUID = "43693349-b51d-46e4-bbf4-23a71bb96368"
 _NO_CUTILE = 'the Julia project {} has no cuTile.jl; add it with Pkg.add("cuTile")'
 
@@ -40,7 +32,6 @@ class Julia(NamedTuple):
     functions: dict[str, Callable[..., Any]]
     #: Changes whenever a method is defined. Any thread may read it: that runs no Julia code.
     world: Callable[[], int]
-    compile_mode: ctypes.c_int8
     thread: int
 
 
@@ -110,27 +101,8 @@ def start() -> Julia:
             raise FrontEndError(_NO_CUTILE.format(base.active_project())) from None
         cause = base.sprint(base.showerror, error.exception)
         raise FrontEndError(f"the Julia package TileTriton did not load: {cause}") from None
-    counter, option = package.seval(_ADDRESSES)
-    world, mode = ctypes.c_size_t.from_address(counter), ctypes.c_int8.from_address(option)
-    return Julia(package.python_interface(), lambda: world.value, mode, threading.get_ident())
-
-
-@contextmanager
-def interpreting() -> Iterator[None]:
-    """Have Julia interpret the methods for which it has no machine code yet.
-
-    cuTile's compiler specializes its helpers on each new op and tile shape, and calls them a few
-    times. Compiling those takes ten times as long as all the rest.
-    """
-    mode = start().compile_mode
-    if mode.value != _COMPILE or threading.get_ident() != start().thread:
-        yield
-        return
-    mode.value = _INTERPRET
-    try:
-        yield
-    finally:
-        mode.value = _COMPILE
+    world = ctypes.c_size_t.from_address(package.seval("UInt(cglobal(:jl_world_counter))"))
+    return Julia(package.python_interface(), lambda: world.value, threading.get_ident())
 
 
 def call(name: str, *args: object, location: Location | None = None) -> Any:

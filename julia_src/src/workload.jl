@@ -1,0 +1,118 @@
+"Kernels that are compiled at precompilation and never run. Together they use most of the language."
+module Workload
+
+import cuTile as ct
+
+const ZERO = ct.PaddingMode.Zero
+
+function elementwise(a, b, scale, tile)
+    i = ct.bid(1)
+    x = ct.load(a; index=i, shape=(tile,))
+    ct.store(b, i, ct.load(a, i, (tile,)))
+    ct.store(b; index=i, tile=ifelse.(x .> 0, x + x, x .* scale))
+    positions = (i - Int32(1)) * Int32(tile) .+ ct.arange(tile)
+    if i > 1
+        ct.scatter(b, positions, ct.gather(a, positions))
+    end
+    return
+end
+
+function functions(a, b, tile)
+    x = convert(ct.Tile{Float32}, ct.load(a, ct.bid(1), (tile,); padding_mode=ZERO, latency=2))
+    y = tanh.(x) .+ log.(abs.(x)) .* ct.rsqrt.(x) .- min.(sin.(x), cos.(-x)) .^ 2f0
+    ct.@fpmode flush_to_zero=true begin
+        y = exp2.(y) .* log2.(x) .+ max.(x, y)
+    end
+    ct.@fpmode rounding_mode=ct.Rounding.Approx flush_to_zero=true begin
+        y = 1f0 ./ (1f0 .+ y)
+    end
+    ct.store(b, ct.bid(1), convert(ct.Tile{eltype(b)}, cumsum(y; dims=1)))
+    return
+end
+
+function reduction(a, b, tile)
+    i = ct.bid(1)
+    x = ct.load(a; index=(i, 1), shape=(1, tile), padding_mode=ct.PaddingMode.NegInf)
+    y = exp.(x .- maximum(x; dims=2))
+    ct.store(b, (i, 1), y ./ sqrt.(sum(y; dims=2)))
+    return
+end
+
+function product(a, b, c, m, n, k)
+    i, j = fldmod1(ct.bid(1), min(cld(size(c, 2), Int32(n)), Int32(8)))
+    i, j = divrem(i * j - Int32(1), size(c, 1))
+    total = zeros(Float32, m, n)
+    for step in Int32(1):ct.num_tiles(a, 2, (m, k))
+        x = ct.load(a; index=(i, step), shape=(m, k), padding_mode=ZERO)
+        y = ct.load(b, (step, j), (k, n); padding_mode=ZERO)
+        eltype(a) === Float32 && ((x, y) = map(t -> convert(ct.Tile{ct.TFloat32}, t), (x, y)))
+        total = muladd(x, y, total)
+    end
+    ct.store(c; index=(i, j), tile=convert(ct.Tile{eltype(c)}, total))
+    return
+end
+
+function loops(a, b, totals, tile)
+    row, top, total = ct.bid(1), fill(-Inf32, (tile, 1)), zeros(Float32, tile, tile)
+    while row <= size(a, 1)
+        for j in Int32(1):cld(size(a, 2), Int32(tile))
+            x = convert(ct.Tile{Float32}, ct.load(a, (row, j), (tile, tile); padding_mode=ZERO))
+            if j >= row
+                inside = reshape((j - Int32(1)) * Int32(tile) .+ ct.arange(tile) .<= size(a, 2), (1, tile))
+                x = ifelse.(inside, x, 0f0)
+            end
+            top = max.(top, maximum(x; dims=2))
+            total = total .* top .+ x ./ Float32(size(a, 2))
+            ct.store(b, (row, j), convert(ct.Tile{eltype(b)}, transpose(x .- top)))
+        end
+        row += ct.num_blocks(1)
+    end
+    totals[ct.bid(1)] = eltype(totals)(sum(total))
+    return
+end
+
+function indirect(a, b, rows, counts, tile)
+    i = mod(ct.bid(1), rows[1]) + fld(ct.bid(2), Int32(2))
+    columns = reshape(ct.arange(tile), (1, tile))
+    chosen = reshape(ct.gather(rows, ct.arange(tile) .* i) .÷ Int32(2), (tile, 1))
+    x = ct.gather(a, (chosen, columns); padding_value=zero(eltype(a)))
+    while ct.atomic_cas(counts, i, Int32(0), Int32(1); memory_order=ct.MemoryOrder.Acquire) == 1
+    end
+    ct.scatter(b, (chosen, columns), x; mask=(chosen .< i) .& (columns .!= i))
+    ct.atomic_add(counts, ct.arange(tile), Int32(1))
+    ct.atomic_xchg(counts, i, Int32(0); memory_order=ct.MemoryOrder.Release)
+    return
+end
+
+function shapes(a, b, tile)
+    i, j, one = ct.bid(1), ct.bid(2), Int32(1)
+    x = reshape(ct.load(a, (one, i, j), (tile, tile, 2)), (tile, tile, 2))
+    halves = ct.extract(x, (1, 1, 1), (tile, tile, 1)), ct.extract(x, (1, 1, 2), (tile, tile, 1))
+    y = cat(halves[1] - halves[2], halves[1] * halves[2]; dims=3)
+    z = ct.load(b, (one, one, i, j), (tile, 2, tile, 1); order=(2, 1, 3, 4), latency=4)
+    ct.store(b, (one, one, i, j), z + reshape(permutedims(y, (1, 3, 2)), (tile, 2, tile, 1)))
+    return
+end
+
+"No constants, which take another path through the compiler."
+function copying(a, b)
+    ct.store(b, ct.bid(1), ct.load(a, ct.bid(1), (16,)))
+    return
+end
+
+"Each kernel with its argument types, for elements of type `T`. `array(T, rank)` makes a type."
+function launches(array, T, tile)
+    n, vector, matrix, integers = typeof(ct.Constant(tile)), array(T, 1), array(T, 2), array(Int32, 1)
+    return Any[
+        elementwise => Any[vector, vector, T, n],
+        functions => Any[vector, vector, n],
+        reduction => Any[matrix, matrix, n],
+        product => Any[matrix, matrix, matrix, n, n, n],
+        loops => Any[matrix, matrix, vector, n],
+        indirect => Any[matrix, matrix, integers, integers, n],
+        shapes => Any[array(T, 3), array(T, 4), n],
+        copying => Any[vector, vector],
+    ]
+end
+
+end
