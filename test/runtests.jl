@@ -136,9 +136,8 @@ end
 end
 
 @testset "what spares Julia's compiler changes nothing" begin
-    array(T, N) = TileTriton.converted_type(Array{T,N})
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
-    for (f, types) in TileTriton.Workload.launches(array, Float32, 4)
+    for (f, types) in TileTriton.Workload.launches(TileTriton.dense_type, Float32, 4)
         signature, constants = cuTile.process_const_argtypes(f, Tuple{types...})
         world = Base.get_world_counter()
         cache = cuTile.CacheView{cuTile.CuTileResults}(TileTriton.CACHE_OWNER, world)

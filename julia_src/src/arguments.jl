@@ -78,9 +78,13 @@ function converted_type(@nospecialize(T))
     T isa DataType && T <: Type && return typeof(ct.Constant(only(T.parameters)))
     T isa DataType && T <: Tuple && return Tuple{map(converted_type, fieldtypes(T))...}
     T <: AbstractArray || T <: ct.TileArray && !isconcretetype(T) || return T
-    N, width = ndims(T), 16 ÷ sizeof(eltype(T))
-    spec = ct.ArraySpec{N}(16, N > 0, ntuple(i -> i == 1 ? 0 : width, N), ntuple(_ -> 16, N))
-    return ct.TileArray{eltype(T),N,T <: ct.TileArray{<:Any,<:Any,Int64} ? Int64 : Int32,spec}
+    return dense_type(eltype(T), ndims(T); Index=T <: ct.TileArray{<:Any,<:Any,Int64} ? Int64 : Int32)
+end
+
+function dense_type(T::Type, N::Int; Index::Type=Int32, alignment::Int=16)
+    width = 16 ÷ sizeof(T)
+    spec = ct.ArraySpec{N}(alignment, N > 0, ntuple(i -> i == 1 ? 0 : width, N), ntuple(_ -> 16, N))
+    return ct.TileArray{T,N,Index,spec}
 end
 
 "Arguments that need no memory, and have just the alignment and divisors that `types` promise."

@@ -2,10 +2,7 @@
 
 "Call `work(f, types, options)` on each kernel of the workload."
 function each_launch(work, T::Type, tile::Int, alignment::Int)
-    function array(S, N)
-        strides = ntuple(i -> i == 1 ? 0 : 16 ÷ sizeof(S), N)
-        return ct.TileArray{S,N,Int32,ct.ArraySpec{N}(alignment, true, strides, ntuple(_ -> 16, N))}
-    end
+    array(S, N) = dense_type(S, N; alignment)
     for (f, types) in Workload.launches(array, T, tile)
         # The bytecode writer specializes on which hints are given.
         values = f in (Workload.elementwise, Workload.copying) ? (nothing, 4) : (nothing,)

@@ -43,6 +43,8 @@ class Model:
         self.looped_loads = {
             op for loop in self.loops for op in loop.regions[0].walk() if op.name in LOADS
         }
+        tiles = [op.result.tile for op in self.looped_loads]
+        self.loaded_bytes = [tile.count * tile.element.size for tile in tiles]
         self.can_rearrange = is_plain(function)
         self.is_imbalanced = growing_axis(function) is not None
 
@@ -128,9 +130,8 @@ class Model:
             warps = 4
         else:
             # A loop waits for each of its loads in turn, so it wants one wide load a thread.
-            sizes = (op.result.tile.count * op.result.tile.element.size for op in self.looped_loads)
             warps = 4 if self.shape.largest_tile > 4 * lanes else 1
-            warps = max(warps, min(max(sizes, default=0) // (WIDEST * lanes), 8))
+            warps = max(warps, min(max(self.loaded_bytes, default=0) // (WIDEST * lanes), 8))
         if live > self.target.register_file * 3 // 4:
             # It spills however it is spread, and fewer threads leave more registers to tiles.
             most = 8
@@ -168,11 +169,8 @@ class Model:
         is_slow = any(each.get("latency", 0) >= HIGH_LATENCY for each in hints)
         if not self.shape.products:
             # The few blocks of a hand-made persistent kernel can't hide each other's loads.
-            loaded = sum(
-                op.result.tile.count * op.result.tile.element.size for op in self.looped_loads
-            )
             wanted = is_slow or any(map(strides_over_grid, self.loops))
-            return 2 if wanted and 0 < loaded <= MAX_PREFETCHED_BYTES else 1
+            return 2 if wanted and 0 < sum(self.loaded_bytes) <= MAX_PREFETCHED_BYTES else 1
         if not stage:
             return 1
         if self.target.vendor.buffer_ops:

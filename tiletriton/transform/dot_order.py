@@ -11,7 +11,7 @@ from tiletriton.analysis.flow import Users, carried, users
 from tiletriton.analysis.operands import feed
 from tiletriton.tileir.ir import Function, Op, Value
 from tiletriton.tileir.types import TF32, Tile
-from tiletriton.transform.emit import Emitter
+from tiletriton.transform.emit import Emitter, rebuilding
 
 #: The rows of one `wgmma`.
 MIN_ROWS = 64
@@ -19,22 +19,18 @@ MIN_ROWS = 64
 
 def swap_dot_operands(function: Function) -> None:
     readers = users(function.body)
-    loops = {op.regions[0]: op for op in function.body.walk() if op.name == "for"}
-    slots: dict[Op, list[int]] = {loop: [] for loop in loops.values()}
-    for block in function.body.blocks():
-        ops: list[Op] = []
-        for op in block.ops:
-            emit = Emitter(ops, op.location)
-            if _gains(op):
-                slot = _accumulator_slot(op, loops.get(block), readers)
-                if slot is not None:
-                    slots[loops[block]].append(slot)
-                _swap(op, emit, in_place=slot is not None)
-            elif slots.get(op):
-                _carry_transposed(op, slots[op], emit)
-            else:
-                ops.append(op)
-        block.ops = ops
+    slots: dict[Op, list[int]] = {op: [] for op in function.body.walk() if op.name == "for"}
+    loops = {op: loop for loop in slots for op in loop.regions[0].ops}
+    for op, emit in rebuilding(function.body):
+        if _gains(op):
+            slot = _accumulator_slot(op, loops.get(op), readers)
+            if slot is not None:
+                slots[loops[op]].append(slot)
+            _swap(op, emit, in_place=slot is not None)
+        elif slots.get(op):
+            _carry_transposed(op, slots[op], emit)
+        else:
+            emit.ops.append(op)
 
 
 def _gains(op: Op) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tiletriton.errors import Location
@@ -42,6 +42,16 @@ class Emitter:
     def end(self, name: str, values: Sequence[Value]) -> Op:
         self.ops.append(Op(name, {"values": values}, location=self.location))
         return self.ops[-1]
+
+
+def rebuilding(body: Block) -> Iterator[tuple[Op, Emitter]]:
+    """Each op, inner blocks first, with an emitter for what takes its place. To stay, it must be
+    emitted again."""
+    for block in body.blocks():
+        ops: list[Op] = []
+        for op in block.ops:
+            yield op, Emitter(ops, op.location)
+        block.ops = ops
 
 
 def copy_op(op: Op, renamed: dict[Value, Value]) -> Op:

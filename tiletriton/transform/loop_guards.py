@@ -9,7 +9,7 @@ from __future__ import annotations
 from tiletriton.analysis.effects import is_pure
 from tiletriton.analysis.scalars import constant, displaced
 from tiletriton.tileir.ir import Block, Function, Op, Value
-from tiletriton.transform.emit import Emitter
+from tiletriton.transform.emit import Emitter, rebuilding
 
 #: Pure, but not safe to run where the kernel would not have.
 _MAY_FAULT = ("divi", "remi", "assume", "alloca")
@@ -17,17 +17,14 @@ _MAY_FAULT = ("divi", "remi", "assume", "alloca")
 
 def remove_loop_guards(function: Function) -> None:
     replaced: dict[Value, Value] = {}
-    for block in function.body.blocks():
-        ops: list[Op] = []
-        for op in block.ops:
-            if op.name == "if" and (loop := _guarded_loop(op)):
-                taken = op.regions[0]
-                ops += [each for each in taken.ops[:-1] if each is not loop]
-                _unguard(op, loop, Emitter(ops, loop.location))
-                replaced.update(zip(op.results, taken.terminator.inputs, strict=True))
-            else:
-                ops.append(op)
-        block.ops = ops
+    for op, emit in rebuilding(function.body):
+        if op.name == "if" and (loop := _guarded_loop(op)):
+            taken = op.regions[0]
+            emit.ops += [each for each in taken.ops[:-1] if each is not loop]
+            _unguard(op, loop, Emitter(emit.ops, loop.location))
+            replaced.update(zip(op.results, taken.terminator.inputs, strict=True))
+        else:
+            emit.ops.append(op)
     function.body.substitute(replaced)
 
 

@@ -9,20 +9,17 @@ from __future__ import annotations
 from tiletriton.analysis.operands import MMA
 from tiletriton.analysis.scalars import constant
 from tiletriton.tileir.ir import Function, Op, Value
-from tiletriton.transform.emit import Emitter, copy_op
+from tiletriton.transform.emit import Emitter, copy_op, rebuilding
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 def split_loops(function: Function) -> None:
     replaced: dict[Value, Value] = {}
-    for block in function.body.blocks():
-        ops: list[Op] = []
-        for op in block.ops:
-            if op.name == "for" and (found := _turning_point(op)):
-                _split(op, *found, Emitter(ops, op.location), replaced)
-            ops.append(op)
-        block.ops = ops
+    for op, emit in rebuilding(function.body):
+        if op.name == "for" and (found := _turning_point(op)):
+            _split(op, *found, emit, replaced)
+        emit.ops.append(op)
     function.body.substitute(replaced)
 
 

@@ -10,24 +10,19 @@ from tiletriton.analysis.effects import LOADS, is_pure
 from tiletriton.analysis.operands import MMA
 from tiletriton.tileir.ir import Block, Function, Op, Value
 from tiletriton.tileir.types import BOOL
-from tiletriton.transform.emit import Emitter, copy_op
+from tiletriton.transform.emit import Emitter, copy_op, rebuilding
 
 
 def prefetch_loops(function: Function, stages: int) -> None:
     if stages == 1 or any(op.name in MMA for op in function.body.walk()):
         return
-    for block in function.body.blocks():
-        ops: list[Op] = []
-        for op in block.ops:
-            if op.name == "for" and not any(
-                x.name in ("for", "while") for x in op.regions[0].walk()
-            ):
-                if stages == 2:
-                    _load_ahead(op, Emitter(ops, op.location))
-                else:
-                    op.attributes["stages"] = stages
-            ops.append(op)
-        block.ops = ops
+    for op, emit in rebuilding(function.body):
+        if op.name == "for" and not any(x.name in ("for", "while") for x in op.regions[0].walk()):
+            if stages == 2:
+                _load_ahead(op, emit)
+            else:
+                op.attributes["stages"] = stages
+        emit.ops.append(op)
 
 
 def _independent(body: Block) -> tuple[list[Op], list[Op]]:

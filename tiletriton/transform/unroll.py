@@ -10,7 +10,7 @@ from tiletriton.analysis.effects import LOADS
 from tiletriton.analysis.operands import MMA
 from tiletriton.analysis.scalars import constant
 from tiletriton.tileir.ir import Function, Op, Value
-from tiletriton.transform.emit import Emitter, copy_op
+from tiletriton.transform.emit import Emitter, copy_op, rebuilding
 
 MAX_TRIPS = 8
 #: What the unrolled loads may hold in registers, and how many ops the copies may have.
@@ -20,15 +20,12 @@ MAX_OPS = 512
 
 def unroll_short_loops(function: Function) -> None:
     results: dict[Value, Value] = {}
-    for block in function.body.blocks():
-        ops: list[Op] = []
-        for op in block.ops:
-            if trips := _trips(op):
-                op.regions[0].substitute(results)
-                results.update(zip(op.results, _unroll(op, trips, ops), strict=True))
-            else:
-                ops.append(op)
-        block.ops = ops
+    for op, emit in rebuilding(function.body):
+        if trips := _trips(op):
+            op.regions[0].substitute(results)
+            results.update(zip(op.results, _unroll(op, trips, emit), strict=True))
+        else:
+            emit.ops.append(op)
     function.body.substitute(results)
 
 
@@ -47,12 +44,12 @@ def _trips(op: Op) -> range | None:
     return trips if 0 < loaded <= MAX_BYTES and len(trips) * len(body) <= MAX_OPS else None
 
 
-def _unroll(loop: Op, trips: range, ops: list[Op]) -> list[Value]:
+def _unroll(loop: Op, trips: range, emit: Emitter) -> list[Value]:
     body, values = loop.regions[0], loop.operands["values"]
     for trip in trips:
-        counter = Emitter(ops, loop.location).constant(trip, body.arguments[0].type)
+        counter = emit.constant(trip, body.arguments[0].type)
         renamed = dict(zip(body.arguments, [counter, *values], strict=True))
         *copies, end = (copy_op(op, renamed) for op in body.ops)
-        ops += copies
+        emit.ops += copies
         values = end.operands["values"]
     return values
