@@ -59,8 +59,19 @@ def test_only_a_new_class_of_arguments_takes_the_long_way(cupy, selections):
         assert bool(selections) == is_new
     with pytest.raises(ArgumentError, match="out of range"):
         kernel.launch(1, 64, x, 5.0, 1.0, y, 41 + (1 << 31))
-    with pytest.raises(ArgumentError, match="grid"):
-        kernel.launch(0, 64, x, 6.0, 1.0, y, 41)
+    for grid in (0, ([1],)):
+        with pytest.raises(ArgumentError, match="grid"):
+            kernel.launch(grid, 64, x, 6.0, 1.0, y, 41)
+
+
+def test_each_grid_is_packed_for_itself(cupy, selections):
+    kernel, x, kept = ct.kernel(scale._pyfunc), cupy.asarray(np.ones(256, np.float32)), []
+    for blocks, factor in [(1, 2.0), (2, 0.1), (3, 1e39), (2, -1e-45), (3, np.nan), (1, 3.0)]:
+        kept.append(y := cupy.asarray(np.zeros(256, np.float32)))
+        tiletriton.launch(kernel, blocks, x, y, factor)
+        with np.errstate(over="ignore"):
+            assert_array_equal(y.get(), np.where(ramp(256) < 64 * blocks, np.float32(factor), 0))
+    assert len(selections) == 1
 
 
 def test_descriptors_follow_the_new_addresses(cupy, selections, rng):

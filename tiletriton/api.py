@@ -18,9 +18,6 @@ from tiletriton.runtime.operators import eagerly, is_compiling
 from tiletriton.runtime.streams import stream_handle
 from tiletriton.targets import Target
 
-#: The attribute under which a kernel keeps its launchers, so that they die with it.
-_LAUNCHERS = "_tiletriton_launchers"
-
 
 def _source(kernel: object) -> Source:
     if isinstance(kernel, Source):
@@ -47,18 +44,23 @@ def _launchers_of(identity: object) -> dict[str, Launcher]:
     return {}
 
 
+def launcher_attribute(options: dict[str, Any]) -> str:
+    """The name under which a kernel keeps its launcher, so that the launcher dies with it."""
+    return f"_tiletriton_launcher {options!r}" if options else "_tiletriton_launcher"
+
+
 def kernel_for(kernel: object, options: dict[str, Any]) -> Launcher:
     """The one launcher that serves all launches of `kernel` with these options."""
     known: dict[str, Launcher]
     if cutile_python.is_kernel(kernel) or isinstance(kernel, Source):
-        known = vars(kernel).setdefault(_LAUNCHERS, {})
+        known = vars(kernel)
     elif isinstance(kernel, bytes | bytearray | memoryview):
         known = _launchers_of(bytes(kernel))
     elif cutile_julia.is_julia_value(kernel):
         known = _launchers_of(cutile_julia.identity(kernel))
     else:
         known = {}
-    key = repr(options) if options else ""
+    key = launcher_attribute(options)
     return known.get(key) or known.setdefault(
         key, JitLauncher(_source(kernel), Request.parse(options))
     )

@@ -14,9 +14,9 @@ from tiletriton.frontends.templates import Roles, Template, layout, roles_of
 from tiletriton.runtime import operators
 from tiletriton.runtime.arguments import Call, Flat, Grid, parse_grid
 from tiletriton.runtime.arrays import HOST, Array
-from tiletriton.runtime.device import Device, Loaded
+from tiletriton.runtime.device import Device, Loaded, Packer, Run
 from tiletriton.runtime.devices import default_place, device_at
-from tiletriton.runtime.fingerprints import fingerprint
+from tiletriton.runtime.fingerprints import Fingerprint, fingerprint
 from tiletriton.runtime.streams import stream_handle
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ _MAX_REMEMBERED = 1024
 class Ready(NamedTuple):
     """A launch that needs only its stream."""
 
-    run: Callable[[int], None]
+    run: Run
     current_stream: Callable[[], int]
     device: Device
 
@@ -49,6 +49,8 @@ class _Precedent(NamedTuple):
     template: Template
     loaded: Loaded
     ready: Ready
+    #: By the rest of a fingerprint, after the arguments.
+    packers: dict[Hashable, Packer | None]
 
 
 class Launcher(ABC):
@@ -86,19 +88,22 @@ class Launcher(ABC):
         """Arguments that were seen before, addresses and all, have their launch ready."""
         key = fingerprint(grid, args, dependent)
         if self.revision and key is not None:
-            key = self.revision(), key
-        if (ready := self._ready.get(key)) is not None:
-            return ready
+            key += (self.revision(),)
+        try:
+            if (ready := self._ready.get(key)) is not None:
+                return ready
+        except TypeError:
+            # Only a malformed grid has no hash, and it is refused below.
+            key = None
         if operators.tracing.get():
             # PyTorch is only learning an operator's shapes, from tensors that have no memory.
             return Ready(lambda stream: None, lambda: 0, device_at(HOST))
         try:
-            blocks = parse_grid(grid)
-            if key is None or (ready := self._repeat(blocks, args, dependent)) is None:
-                ready, selection = self._prepare(blocks, args, dependent, stream)
+            if key is None or (ready := self._repeat(key, grid, args, dependent)) is None:
+                ready, selection = self._prepare(parse_grid(grid), args, dependent, stream)
                 if key is None or selection is None:
                     return ready
-                self._learn(args, selection, ready)
+                self._learn(key, args, selection, ready)
         except TileTritonError as error:
             error.location = error.location or self.location
             raise
@@ -122,31 +127,42 @@ class Launcher(ABC):
                     f"{loaded.program.name} writes to array argument {number}, which is read-only"
                 )
                 raise ArgumentError(message, loaded.program.location)
-        run, reusable = loaded.prepare(values, grid, dependent=dependent)
+        run, repack = loaded.prepare(values, grid, dependent=dependent)
         ready = Ready(run, current_stream(call, device), device)
-        return ready, selection if reusable and selection.is_final and call.arrays else None
+        return ready, selection if repack and selection.is_final and call.arrays else None
 
-    def _layout(self, roles: Roles, args: Sequence[object]) -> tuple[Hashable, list[int]]:
+    def _layout(
+        self, roles: Roles, key: Fingerprint, args: Sequence[object]
+    ) -> tuple[Hashable, list[int]]:
         """A launch outside a PyTorch operator vouches for none of an operator's promises."""
-        key, addresses = layout(roles, args)
-        return (key, self.revision and self.revision(), not operators.read_only.get()), addresses
+        keys, addresses = layout(roles, args, key)
+        revision = self.revision and key[-1]
+        return (roles, revision, not operators.read_only.get(), *keys), addresses
 
-    def _learn(self, args: Sequence[object], selection: Selection, ready: Ready) -> None:
+    def _learn(
+        self, key: Fingerprint, args: Sequence[object], selection: Selection, ready: Ready
+    ) -> None:
         if (pattern := selection.pattern()) and (roles := roles_of(pattern, args)):
             template = Template(pattern, roles, selection.values, selection.interface)
-            precedent = _Precedent(template, selection.loaded, ready)
+            precedent = _Precedent(template, selection.loaded, ready, {})
             _remember(self._roles, tuple(map(type, args)), roles)
-            _remember(self._precedents, self._layout(roles, args)[0], precedent)
+            _remember(self._precedents, self._layout(roles, key, args)[0], precedent)
 
-    def _repeat(self, grid: Grid, args: Sequence[object], dependent: bool) -> Ready | None:
+    def _repeat(
+        self, key: Fingerprint, grid: object, args: Sequence[object], dependent: bool
+    ) -> Ready | None:
         if (roles := self._roles.get(tuple(map(type, args)))) is None:
             return None
-        key, addresses = self._layout(roles, args)
-        if (precedent := self._precedents.get(key)) is None:
+        kinds, addresses = self._layout(roles, key, args)
+        if (precedent := self._precedents.get(kinds)) is None:
             return None
-        template, loaded, ready = precedent
-        run, _ = loaded.prepare(template.fill(args, addresses), grid, dependent=dependent)
-        return Ready(run, *ready[1:])
+        template, loaded, (_, stream, device), packers = precedent
+        slots, dispatch = template.fill(args, addresses), key[len(args) :]
+        if repack := packers.get(dispatch):
+            return Ready(repack(slots), stream, device)
+        run, repack = loaded.prepare(slots, parse_grid(grid), dependent=dependent)
+        _remember(packers, dispatch, repack)
+        return Ready(run, stream, device)
 
 
 def _remember(memo: dict[Hashable, T], key: Hashable, value: T) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from tiletriton.api import check_options, kernel_for
+from tiletriton.api import check_options, kernel_for, launcher_attribute
 from tiletriton.errors import ArgumentError, FrontEndError, TileTritonError
 from tiletriton.frontends import cutile_python
 from tiletriton.launcher import Launcher, Ready
@@ -14,6 +15,7 @@ from tiletriton.runtime import operators
 from tiletriton.runtime.streams import stream_handle
 
 _options: dict[str, Any] = {}
+_attribute = launcher_attribute(_options)
 _hooks = ExitStack()
 #: Hears of each launch that cuTile's front end lets through. One that we refuse has no launcher.
 observer: Callable[[Launcher | None, Sequence[object]], None] | None = None
@@ -24,25 +26,29 @@ def install_shim(**options: Any) -> None:
 
     `ct.launch(None, grid, kernel, args)` then takes host arrays too.
     """
+    global _attribute
     check_options(options)
     uninstall_shim()
     _options.update(options)
+    _attribute = sys.intern(launcher_attribute(options))
     _hooks.enter_context(cutile_python.hooked(_launch, _time))
 
 
 def uninstall_shim() -> None:
     """Give `ct.launch` and `cuda.tile.tune` back to NVIDIA's compiler."""
+    global _attribute
     _hooks.close()
     _options.clear()
+    _attribute = launcher_attribute(_options)
 
 
 def _ready(
     stream: object, grid: object, kernel: object, args: Sequence[object], dependent: bool
 ) -> Ready:
-    if not isinstance(args, tuple | list):
+    if not isinstance(args, (tuple, list)):
         raise ArgumentError(f"a kernel's arguments come in a tuple, not a {type(args).__name__}")
     try:
-        launcher = kernel_for(kernel, _options)
+        launcher = getattr(kernel, _attribute, None) or kernel_for(kernel, _options)
         ready = launcher.find(grid, args, dependent, stream)
     except TileTritonError as error:
         cause = error.__cause__

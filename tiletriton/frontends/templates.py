@@ -7,9 +7,8 @@ for them. So the earlier launch's flat arguments are patched instead.
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 from tiletriton.analysis.parameters import Interface
 from tiletriton.frontends.patterns import (
@@ -19,9 +18,10 @@ from tiletriton.frontends.patterns import (
     ConstantPattern,
     ScalarPattern,
 )
-from tiletriton.runtime.arguments import Call, Flat, encode
+from tiletriton.runtime.arguments import Flat, Slot, scalar_bits, slot_of
 from tiletriton.runtime.arrays import VECTOR_BYTES, Array
-from tiletriton.runtime.fingerprints import value_key
+from tiletriton.runtime.fingerprints import Fingerprint
+from tiletriton.tileir.types import Number
 
 
 class Roles(NamedTuple):
@@ -51,20 +51,20 @@ def _is_library_array(value: object) -> bool:
     )
 
 
-def layout(roles: Roles, args: Sequence[Any]) -> tuple[Hashable, list[int]]:
+def layout(roles: Roles, args: Sequence[Any], key: Fingerprint) -> tuple[list[Any], list[int]]:
     """All that a front end or a specialization can depend on, and the arrays' addresses."""
-    keys: list[Any] = list(map(value_key, args))
+    keys: list[Any] = list(key[: len(args)])
     addresses = []
     for number in roles.arrays:
-        array, (address, *rest) = args[number], keys[number]
+        array, (address, shape, strides, dtype) = args[number], keys[number]
         device = array.get_device() if hasattr(array, "get_device") else array.data.device_id
-        keys[number] = address % VECTOR_BYTES, not address, device, *rest
+        keys[number] = address % VECTOR_BYTES, not address, device, shape, strides, dtype
         addresses.append(address)
     for number in roles.scalars:
         n = args[number]
         # An integer's divisors, and the types that it fits.
         keys[number] = type(n) is int and (n & -n, n.bit_length(), n < 0)
-    return (roles, *keys), addresses
+    return keys, addresses
 
 
 class Template:
@@ -73,24 +73,23 @@ class Template:
     def __init__(
         self, pattern: CallPattern, roles: Roles, values: Sequence[Flat], interface: Interface
     ) -> None:
-        self._roles = roles
-        self._values = [v._replace(owner=None) if isinstance(v, Array) else v for v in values]
-        self._starts, position = [], len(pattern.captured)
+        self._slots = list(map(slot_of, values))
+        starts, position = [], len(pattern.captured)
         for kind in pattern.arguments:
-            self._starts.append(position)
+            starts.append(position)
             value = values[position] if isinstance(kind, ArrayPattern) else None
             sizes = 2 * len(value.shape) if isinstance(value, Array) else 0
             position += 0 if isinstance(kind, ConstantPattern) else 1 + sizes
-        formals = [interface.formals[self._starts[number]] for number in roles.scalars]
-        self._scalars = replace(interface, formals=tuple(replace(f, used=False) for f in formals))
+        self._arrays = [starts[number] for number in roles.arrays]
+        self._scalars = [
+            (number, starts[number], cast(Number, interface.formals[starts[number]].type))
+            for number in roles.scalars
+        ]
 
-    def fill(self, args: Sequence[object], addresses: Sequence[int]) -> list[Flat]:
-        values: list[Any] = self._values.copy()
-        for number, address in zip(self._roles.arrays, addresses, strict=True):
-            position = self._starts[number]
-            values[position] = Array(address, *values[position][1:])
-        if numbers := self._roles.scalars:
-            encoded, _ = encode(Call(values=[args[number] for number in numbers]), self._scalars)
-            for number, bits in zip(numbers, encoded, strict=True):
-                values[self._starts[number]] = bits
-        return values
+    def fill(self, args: Sequence[object], addresses: Sequence[int]) -> list[Slot]:
+        slots = self._slots.copy()
+        for number, position in enumerate(self._arrays):
+            slots[position] = addresses[number]
+        for number, position, kind in self._scalars:
+            slots[position] = scalar_bits(args[number], kind)
+        return slots

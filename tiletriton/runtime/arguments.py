@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
+import struct
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ Grid = tuple[int, int, int]
 GRID_LIMITS = ((1 << 24) - 1, 65535, 65535)
 _SMALL = 1 << 31
 _NO_FACT = Fact()
+_LARGEST_F32 = float(np.finfo(np.float32).max)
 
 
 class ArrayList(NamedTuple):
@@ -47,6 +49,14 @@ class Seed:
 
 #: One argument for the device. Scalars are bit patterns by now.
 Flat = int | Array | ArrayList | Seed
+#: One that keeps no array alive: an array is its address.
+Slot = int | ArrayList | Seed
+
+
+def slot_of(value: Flat) -> Slot:
+    if isinstance(value, ArrayList):
+        return ArrayList(tuple(each._replace(owner=None) for each in value.arrays))
+    return value.pointer if isinstance(value, Array) else value
 
 
 @dataclass
@@ -135,8 +145,12 @@ def _encode(value: object, kind: Number | Pointer) -> Flat:
         if isinstance(value, Array) and NUMBERS[value.dtype] != kind.pointee and not is_packed:
             raise ArgumentError(f"expected an array of {kind.pointee}, got one of {value.dtype}")
         return value
-    if isinstance(value, Seed):
-        return value
+    return value if isinstance(value, Seed) else scalar_bits(value, kind)
+
+
+def scalar_bits(value: object, kind: Number) -> int:
+    if type(value) is float and kind.name == "f32" and abs(value) <= _LARGEST_F32:
+        return int.from_bytes(struct.pack("<f", value), "little")
     if isinstance(value, Bits):
         return value.pattern & (1 << 8 * kind.size) - 1
     if isinstance(value, int | np.integer | np.bool_) and not kind.is_float:

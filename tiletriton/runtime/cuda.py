@@ -10,8 +10,7 @@ from typing import Any
 
 from tiletriton.errors import DeviceError
 from tiletriton.plan import Binary, Descriptor, Program, TensorMapLayout
-from tiletriton.runtime.arguments import Flat, Grid
-from tiletriton.runtime.arrays import Array
+from tiletriton.runtime.arguments import Grid, Slot
 from tiletriton.runtime.device import evaluate
 from tiletriton.runtime.gpu import TENSOR_MAP_BYTES, Gpu, GpuKernel, Launcher
 
@@ -81,17 +80,13 @@ class Cuda(Gpu):
         finally:
             self._call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
 
-    def tensor_maps(self, kernel: GpuKernel, values: Sequence[Flat]) -> list[bytes]:
+    def tensor_maps(self, kernel: GpuKernel, slots: Sequence[Slot]) -> list[bytes]:
         maps = []
         pairs = zip(kernel.program.descriptors, kernel.binary.tensor_maps, strict=True)
         for descriptor, layout in pairs:
-            base = values[descriptor.base]
-            assert isinstance(base, Array)
-            shape, strides = (
-                evaluate(descriptor.shape, values),
-                evaluate(descriptor.strides, values),
-            )
-            maps.append(self._tensor_map(descriptor, layout, base.pointer, shape, strides))
+            shape, strides = evaluate(descriptor.shape, slots), evaluate(descriptor.strides, slots)
+            address = slots[descriptor.base]
+            maps.append(self._tensor_map(descriptor, layout, address, shape, strides))
         return maps
 
     def _encode_tensor_map(

@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 from tiletriton.compiler.pipeline import Job
 from tiletriton.plan import Program, Term
-from tiletriton.runtime.arguments import Flat, Grid
+from tiletriton.runtime.arguments import Flat, Grid, Slot
 from tiletriton.targets import Target
+
+#: A launch with its arguments packed. It takes the stream's handle.
+Run = Callable[[int], None]
+Packer = Callable[[Sequence[Slot]], Run]
 
 
 class Prepared(NamedTuple):
-    """A launch with its arguments packed. `run` takes the stream's handle."""
-
-    run: Callable[[int], None]
-    #: It holds no reference to the arrays, so it may be kept for equal arguments.
-    reusable: bool
+    run: Run
+    #: Packs the launch again, with other addresses and scalars. None if `run` holds the arrays
+    #: themselves, and so must not be kept.
+    repack: Packer | None
 
 
 class Loaded(ABC):

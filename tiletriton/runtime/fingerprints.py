@@ -11,13 +11,12 @@ import numpy as np
 from tiletriton.runtime.arguments import Bits
 from tiletriton.runtime.arrays import Array
 
+Fingerprint = tuple[Hashable, ...]
+Reader = Callable[[Any], Hashable]
+
 
 class _Unknown(Exception):
     """A value that has no key."""
-
-
-def _give_up(value: object) -> Hashable:
-    raise _Unknown
 
 
 def _tensor(tensor: Any) -> Hashable:
@@ -33,51 +32,55 @@ def _numpy_scalar(value: Any) -> Hashable:
 
 
 def _items(values: Sequence[object]) -> Hashable:
-    return type(values), *[_READERS[type(value)](value) for value in values]
+    return type(values), *map(value_key, values)
 
 
-class _Readers(dict[type, Callable[[Any], Hashable]]):
-    """An address tells the device too, as all devices share one address space."""
-
-    def __missing__(self, kind: type) -> Callable[[Any], Hashable]:
-        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-        if torch and kind in (torch.Tensor, torch.nn.Parameter):
-            self[kind] = _tensor
-        elif cupy and kind is cupy.ndarray:
-            self[kind] = _cupy_array
-        elif issubclass(kind, np.generic):
-            self[kind] = _numpy_scalar
-        return self.get(kind, _give_up)
-
-
-#: Values that Python takes for equal, such as 1, 1.0 and True, get different keys.
-_READERS = _Readers(
-    {
-        int: int,
-        float: float.hex,
-        bool: str,
-        type(None): str,
-        tuple: _items,
-        list: _items,
-        Array: lambda array: array[:6],
-        Bits: lambda bits: (Bits, bits),
-    }
-)
+#: Values that Python takes for equal, such as 1, 1.0 and True, get different keys. An array's key
+#: starts with its address, which tells the device too, as all devices share one address space.
+_READERS: dict[type, Reader] = {
+    float: float.hex,
+    bool: str,
+    type(None): str,
+    tuple: _items,
+    list: _items,
+    Array: lambda array: array[:6],
+    Bits: lambda bits: (Bits, bits),
+}
 
 
-def register(kind: type, reader: Callable[[Any], Hashable]) -> None:
+def register(kind: type, reader: Reader) -> None:
     """Give keys to the values of a front end's own type."""
     _READERS[kind] = reader
 
 
+def _find_reader(kind: type) -> Reader:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and kind in (torch.Tensor, torch.nn.Parameter):
+        register(kind, _tensor)
+    elif cupy and kind is cupy.ndarray:
+        register(kind, _cupy_array)
+    elif issubclass(kind, np.generic):
+        register(kind, _numpy_scalar)
+    else:
+        raise _Unknown
+    return _READERS[kind]
+
+
 def value_key(value: object) -> Hashable:
-    return _READERS[type(value)](value)
+    kind = type(value)
+    return value if kind is int else (_READERS.get(kind) or _find_reader(kind))(value)
 
 
-def fingerprint(grid: object, args: Sequence[object], dependent: bool) -> Hashable:
-    """None if some argument has no key."""
+def fingerprint(grid: object, args: Sequence[object], dependent: bool) -> Fingerprint | None:
+    """The arguments' keys, then those of the grid and of `dependent`. None if one has no key."""
+    keys = []
     try:
-        blocks = grid if type(grid) in (tuple, int) else _READERS[type(grid)](grid)
-        return blocks, dependent, *[_READERS[type(value)](value) for value in args]
+        # `value_key`, without a call for each argument.
+        for value in args:
+            kind = type(value)
+            keys.append(value if kind is int else (_READERS.get(kind) or _find_reader(kind))(value))
+        keys.append(grid if type(grid) is tuple else value_key(grid))
     except (_Unknown, RuntimeError):
         return None
+    keys.append(dependent)
+    return tuple(keys)

@@ -9,6 +9,7 @@ import random
 from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tiletriton.compiler import cache
@@ -16,15 +17,17 @@ from tiletriton.compiler.pipeline import Job
 from tiletriton.errors import ArgumentError, DeviceError, Location
 from tiletriton.plan import LOG_CAPACITY, LOG_HEADER, Binary, Program
 from tiletriton.runtime import printing
-from tiletriton.runtime.arguments import ArrayList, Flat, Grid, Seed
-from tiletriton.runtime.arrays import Array, cupy_stream
-from tiletriton.runtime.device import Device, Loaded, Prepared
+from tiletriton.runtime.arguments import ArrayList, Flat, Grid, Seed, Slot, slot_of
+from tiletriton.runtime.arrays import cupy_stream
+from tiletriton.runtime.device import Device, Loaded, Packer, Prepared, Run
 from tiletriton.targets import Target, target
 from tiletriton.transform.persistent import GRID_ARGUMENTS
 
 #: Takes the function, three grid and three block sizes, shared memory, the stream, the address
 #: of the parameter pointers, and 0.
 Launcher = Callable[..., None]
+#: A `Launcher` that lacks only its last three arguments.
+Start = Callable[[int, int, int], None]
 
 _WORD = 8
 TENSOR_MAP_BYTES = 128
@@ -61,7 +64,7 @@ class Gpu(Device):
     @abstractmethod
     def launcher(self, grid: Grid, threads: int, *, dependent: bool) -> Launcher: ...
 
-    def tensor_maps(self, kernel: GpuKernel, values: Sequence[Flat]) -> list[bytes]:
+    def tensor_maps(self, kernel: GpuKernel, slots: Sequence[Slot]) -> list[bytes]:
         return []
 
     @contextlib.contextmanager
@@ -133,27 +136,25 @@ class Parameters:
     def __init__(
         self, head: Sequence[int], maps: Sequence[bytes] = (), tail: Sequence[int] = ()
     ) -> None:
-        self._data = array("Q", [*head, *tail])
-        self._data.frombytes(b"".join(maps))
-        start, _ = self._data.buffer_info()
-        middle, end = start + _WORD * len(head), start + _WORD * (len(head) + len(tail))
-        to_maps = range(end, end + TENSOR_MAP_BYTES * len(maps), TENSOR_MAP_BYTES)
-        self._pointers = array(
-            "Q", [*range(start, middle, _WORD), *to_maps, *range(middle, end, _WORD)]
-        )
-        self.address, _ = self._pointers.buffer_info()
-
-
-def _slot(value: Array | ArrayList | Seed) -> int | ArrayList | Seed:
-    """Only addresses are kept, so that a cached launch holds no array alive."""
-    if isinstance(value, ArrayList):
-        return ArrayList(tuple(each._replace(owner=None) for each in value.arrays))
-    return value.pointer if isinstance(value, Array) else value
+        self._data = data = array("Q", [*head, *tail])
+        words = len(data)
+        if maps:
+            data.frombytes(b"".join(maps))
+        start = data.buffer_info()[0]
+        end = start + _WORD * words
+        pointers = [*range(start, end, _WORD)]
+        if maps:
+            at = len(head)
+            pointers[at:at] = range(end, end + TENSOR_MAP_BYTES * len(maps), TENSOR_MAP_BYTES)
+        self._pointers = array("Q", pointers)
+        self.address = self._pointers.buffer_info()[0]
 
 
 class GpuKernel(Loaded):
     def __init__(self, gpu: Gpu, program: Program, binary: Binary) -> None:
         self.gpu, self.program, self.binary = gpu, program, binary
+        #: The positions of the flat arguments that are parameters.
+        self.used = [position for position, _ in program.parameters]
         with gpu.active(program.location):
             self._module = gpu.cupy.cuda.function.Module()
             self._module.load(binary.image)
@@ -169,55 +170,59 @@ class GpuKernel(Loaded):
                 )
                 self._wave = max(resident, 1) * gpu.properties["multiProcessorCount"]
 
-    def prepare(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Prepared:
-        program, gpu, binary = self.program, self.gpu, self.binary
-        blocks, ctas = grid, program.options.num_ctas or 1
-        if program.options.persistent:
+    def _blocks(self, grid: Grid) -> Grid:
+        options = self.program.options
+        ctas = options.num_ctas or 1
+        if options.persistent:
             if math.prod(grid) + self._wave >= 1 << 31:
                 raise ArgumentError("a persistent kernel takes fewer than 2^31 blocks")
-            blocks = (min(math.prod(grid), max(self._wave // ctas, 1)), 1, 1)
-        blocks = (blocks[0] * ctas, blocks[1], blocks[2])
+            grid = (min(math.prod(grid), max(self._wave // ctas, 1)), 1, 1)
+        return grid[0] * ctas, grid[1], grid[2]
+
+    def prepare(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Prepared:
+        program, gpu, binary = self.program, self.gpu, self.binary
+        blocks, slots = self._blocks(grid), list(map(slot_of, values))
         launcher = gpu.launcher(blocks, binary.threads, dependent=dependent)
-        head = (self._function, *blocks, binary.threads, 1, 1, binary.shared_memory)
-        used = [values[position] for position, _ in program.parameters]
-        slots = [value if isinstance(value, int) else _slot(value) for value in used]
-        scalars = [slot for slot in slots if isinstance(slot, int)]
-        maps = gpu.tensor_maps(self, values) if program.descriptors else []
-        supplied = dict(zip(GRID_ARGUMENTS, grid, strict=True)) if program.implicit else {}
+        shape = (*blocks, binary.threads, 1, 1, binary.shared_memory)
+        start = partial(launcher, self._function, *shape)
+        supplied = dict(zip(GRID_ARGUMENTS, grid, strict=True))
         if program.state:
             supplied["state"] = self._state.ptr
-        if program.scratch_size or binary.global_scratch or program.prints or scalars != slots:
-            sizes = {
-                "scratch": program.scratch_size * math.prod(blocks),
-                "triton": binary.global_scratch * math.prod(blocks),
-                "log": LOG_CAPACITY if program.prints else 0,
-            }
-            launch = _StagedLaunch(self, launcher, head, slots, maps, supplied, sizes)
-            return Prepared(launch, reusable=True)
+        sizes = {
+            "scratch": program.scratch_size * math.prod(blocks),
+            "triton": binary.global_scratch * math.prod(blocks),
+            "log": LOG_CAPACITY if program.prints else 0,
+        }
+        pack: Packer
+        if any(sizes.values()) or not all(isinstance(slots[at], int) for at in self.used):
+            pack = partial(_StagedLaunch, self, start, supplied, sizes)
+        else:
+            pack = partial(self._plain_launch, start, self.implicit(supplied))
+        return Prepared(pack(slots), pack)
 
-        parameters = self.pack(scalars, maps, supplied)
-        current, identity, capturing = gpu.current, gpu.identity, gpu.runtime.streamIsCapturing
+    def _plain_launch(self, start: Start, tail: list[int], words: Sequence[Any]) -> Run:
+        gpu, program = self.gpu, self.program
+        maps = gpu.tensor_maps(self, words) if program.descriptors else ()
+        parameters = Parameters([words[at] for at in self.used], maps, tail)
+        current, identity = gpu.current, gpu.identity
 
-        def run(stream: int, *, switched: bool = False) -> None:
+        def run(stream: int, switched: bool = False) -> None:
             if current() != identity and not switched:
                 with gpu.active(program.location):
-                    return run(stream, switched=True)
+                    return run(stream, True)
             try:
-                if stream and capturing(stream):
+                if stream and gpu.runtime.streamIsCapturing(stream):
                     _captured.add(self)
-                return launcher(*head, stream, parameters.address, 0)
+                return start(stream, parameters.address, 0)
             except RuntimeError as error:
                 message = f"{program.name} did not launch: {error}"
                 raise DeviceError(message, program.location) from error
 
-        return Prepared(run, reusable=True)
+        return run
 
-    def pack(
-        self, scalars: Sequence[int], maps: Sequence[bytes], supplied: dict[str, int]
-    ) -> Parameters:
+    def implicit(self, supplied: dict[str, int]) -> list[int]:
         """Triton adds two pointers of its own: global scratch memory, and the profiler's."""
-        implicit = [supplied[name] for name in self.program.implicit]
-        return Parameters(scalars, maps, [*implicit, supplied.get("triton", 0), 0])
+        return [*(supplied[name] for name in self.program.implicit), supplied.get("triton", 0), 0]
 
 
 class _StagedLaunch:
@@ -226,15 +231,14 @@ class _StagedLaunch:
     def __init__(
         self,
         kernel: GpuKernel,
-        launcher: Launcher,
-        head: tuple[int, ...],
-        slots: Sequence[int | ArrayList | Seed],
-        maps: Sequence[bytes],
+        start: Start,
         supplied: dict[str, int],
         sizes: dict[str, int],
+        slots: Sequence[Slot],
     ) -> None:
-        self._kernel, self._launcher, self._head = kernel, launcher, head
-        self._slots, self._maps, self._supplied = slots, maps, supplied
+        self._kernel, self._start, self._supplied = kernel, start, supplied
+        self._slots = [slots[at] for at in kernel.used]
+        self._maps = kernel.gpu.tensor_maps(kernel, slots)
         self._sizes = {name: size for name, size in sizes.items() if size}
 
     def __call__(self, stream: int) -> None:
@@ -252,7 +256,7 @@ class _StagedLaunch:
                 cleanup.callback(gpu.runtime.freeAsync, address, stream)
                 return address
 
-            def resolve(slot: int | ArrayList | Seed) -> int:
+            def resolve(slot: Slot) -> int:
                 if not isinstance(slot, ArrayList):
                     return _seeds.getrandbits(32) if isinstance(slot, Seed) else slot
                 table = slot.table([each.pointer for each in slot.arrays])
@@ -262,8 +266,9 @@ class _StagedLaunch:
             supplied = self._supplied | {name: allocate(n) for name, n in self._sizes.items()}
             if program.prints:
                 gpu.runtime.memsetAsync(supplied["log"], 0, LOG_CAPACITY, stream)
-            parameters = self._kernel.pack(list(map(resolve, self._slots)), self._maps, supplied)
-            self._launcher(*self._head, stream, parameters.address, 0)
+            scalars = list(map(resolve, self._slots))
+            parameters = Parameters(scalars, self._maps, self._kernel.implicit(supplied))
+            self._start(stream, parameters.address, 0)
             if program.prints:
                 size = printing.used_bytes(gpu.download(supplied["log"], LOG_HEADER, stream))
                 printing.show(gpu.download(supplied["log"], size, stream), program.prints)

@@ -13,9 +13,9 @@ def stream_handle(stream: Any) -> int:
         if stream >> 64:
             raise ArgumentError(f"{stream} is not a stream's handle")
         return stream
-    for name in ("cuda_stream", "ptr"):
-        if (handle := getattr(stream, name, None)) is not None:
-            return int(handle)
+    handle: int | None = getattr(stream, "cuda_stream", None)
+    if handle is not None or (handle := getattr(stream, "ptr", None)) is not None:
+        return handle if type(handle) is int else int(handle)
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     if hasattr(stream, "handle"):

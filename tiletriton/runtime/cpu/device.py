@@ -49,7 +49,7 @@ class CpuKernel(Loaded):
         self._state = np.frombuffer(bytearray(program.state), np.uint8)
 
     def prepare(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Prepared:
-        return Prepared(lambda stream: self._run(values, grid), reusable=False)
+        return Prepared(lambda stream: self._run(values, grid), None)
 
     def _run(self, values: Sequence[Flat], grid: Grid) -> None:
         program, memory = self.program, Memory()
