@@ -1,5 +1,6 @@
 """What the host pays: the time of a launch, and of a compilation."""
 
+import itertools
 import statistics
 import time
 import tracemalloc
@@ -43,8 +44,13 @@ def launch_costs(torch) -> dict[str, float]:
     tiletriton.install_shim()
     shimmed = ct.launch
     bound = tiletriton.triton_kernel(kernels.vadd, args).bind(1, *args)
+    # More outputs than a kernel remembers launches.
+    outputs = itertools.cycle(torch.ones(4096, 1024, device="cuda").unbind())
     launches = {
         "ct.launch through the shim": lambda: shimmed(stream, (1,), kernels.vadd, args),
+        "the same, with a new address each time": lambda: shimmed(
+            stream, (1,), kernels.vadd, (a, b, next(outputs), 1024)
+        ),
         "a bound launch": lambda: bound(stream),
         "@triton.jit": lambda: jitted[(1,)](a, b, c, 1024, 1024),
     }

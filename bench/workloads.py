@@ -105,7 +105,8 @@ def _normalized(x: Any) -> tuple[Any, Any, Any]:
 
 def layernorm_forward(s: Setting) -> Workload:
     m, n = s.size((4096, 4096), (16, 2048))
-    x, weight, bias = s.normal(m, n) - 2, s.normal(n), s.normal(n)
+    x, weight, bias = s.normal(m, n), s.normal(n), s.normal(n)
+    x -= 2
     y, means, scales = s.zeros(m, n), s.zeros(m), s.zeros(m)
 
     def reference() -> list[Any]:
