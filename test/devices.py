@@ -59,7 +59,9 @@ class Gpu:
             host = root.ravel(order="K").view(np.uint8)
             # The same alignment as on the host, so that both run the same variant.
             skew = host.ctypes.data % 16
-            copy = cupy.empty(host.size + 16, np.uint8)[skew : skew + host.size]
+            # Not from CuPy's pool, so that compute-sanitizer knows where the array ends.
+            memory = cupy.cuda.MemoryPointer(cupy.cuda.Memory(max(skew + host.size, 1)), skew)
+            copy = cupy.ndarray(host.size, np.uint8, memory)
             copy.set(host)
             mirrors[id(root)] = host, copy
         host, copy = mirrors[id(root)]

@@ -9,7 +9,7 @@ import cuda.tile as ct
 import numpy as np
 import processes
 import pytest
-from launch_kernels import ramp, scale
+from launch_kernels import ramp, scale, sum_list
 from test_hip import plug_in, rocm  # noqa: F401
 
 import tiletriton
@@ -121,15 +121,28 @@ def test_a_graph_outlives_the_eviction_of_its_kernel(small_memos):
 
 
 if __name__ == "__main__":
-    # Too slow for the suite: 1,000 distinct compiles, each launched, on a GPU if there is one.
+    # Too slow for the suite. It uses a GPU if there is one, and counts all of that GPU's memory.
     from tiletriton.runtime.devices import why_no_gpu
 
     cupy = None if why_no_gpu() else __import__("cupy")
-    x = cupy.asarray(ramp(64)) if cupy else ramp(64)
-    for value in range(1, 1001):
-        tiletriton.triton_kernel(fill, (x, value), target=None if cupy else "sm_90")
-        tiletriton.launch(fill, 1, x, value)
-        assert x.tolist()[-1] == value
-        if value == 1 or not value % 250:
-            free, total = cupy.cuda.runtime.memGetInfo() if cupy else (0, 0)
-            print(f"{value} compiles: host {resident_mb()} MiB, device {total - free >> 20} MiB")
+    x, y = (cupy.asarray(ramp(64)) if cupy else ramp(64) for _ in range(2))
+
+    def show(count, what):
+        free, total = cupy.cuda.runtime.memGetInfo() if cupy else (0, 0)
+        print(f"{count} {what}: host {resident_mb()} MiB, device {total - free >> 20} MiB")
+
+    for count in range(1, 1001):
+        tiletriton.triton_kernel(fill, (x, count), target=None if cupy else "sm_90")
+        tiletriton.launch(fill, 1, x, count)
+        assert x.tolist()[-1] == count
+        if count == 1 or not count % 250:
+            show(count, "compiles")
+    for count in range(1, 100_001):
+        if count % 10:
+            tiletriton.launch(scale, 1, x, y, 2.0 if count % 3 else float(count))
+        else:
+            # A list's table is allocated on the device for each launch.
+            tiletriton.launch(sum_list, 1, [x, x], y)
+        if count == 10 or not count % 25_000:
+            assert y.tolist()[-1] == 2000
+            show(count, "launches")

@@ -16,6 +16,8 @@ import tiletriton
 from tiletriton import ArgumentError, ArraySpec, FileError
 
 VECTOR = ArraySpec((256,), "float32")
+#: What an installation with `--no-deps` lacks.
+DEPENDENCIES = (*processes.COMPILERS, "cuda.tile", "juliacall", "scipy", "tqdm", "torch")
 
 
 @pytest.fixture
@@ -53,8 +55,7 @@ def test_it_launches_with_nothing_but_cupy_and_numpy(path):
         kernel.launch(8, x, x, 3)
         print(rocm.dispatches[0].grid, kernel.report().target, "tt.func" in kernel.code())
     """
-    absent = (*processes.COMPILERS, "cuda.tile", "juliacall", "scipy", "tqdm", "torch")
-    assert processes.run(script, path, without=absent) == "(8, 1, 1) gfx942 True"
+    assert processes.run(script, path, without=DEPENDENCIES) == "(8, 1, 1) gfx942 True"
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,18 @@ def test_a_matmul_on_the_gpu(exported, rng):
     c = cupy.asarray(np.zeros((128, 192), np.float32))
     kernel.launch((2, 3), cupy.asarray(a), cupy.asarray(b), c)
     assert_array_equal(c.get(), a.astype(np.float32) @ b.astype(np.float32))
+
+
+@pytest.mark.gpu
+def test_it_launches_on_the_gpu_with_nothing_but_cupy_and_numpy(path):
+    tiletriton.export_kernel(scale, (VECTOR, VECTOR, 1.0), path)
+    script = """
+        import cupy, numpy, tiletriton
+        x = cupy.asarray(numpy.ones(512, "float32"))
+        tiletriton.load_kernel(sys.argv[1]).launch(8, x, x, 3)
+        print(x.get().sum())
+    """
+    assert processes.run(script, path, without=DEPENDENCIES) == "1536.0"
 
 
 def sealed(body):
