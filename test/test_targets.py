@@ -119,15 +119,24 @@ def test_stages_give_way_to_shared_memory():
     assert report.shared_memory <= 64 * KIB
 
 
-def test_tiles_that_can_never_fit():
-    @ct.kernel
-    def large(a, c):
-        left, right = ct.load(a, (0, 0), (16, 2048)), ct.load(a, (0, 0), (2048, 16))
-        ct.store(c, (0, 0), ct.mma(left, right, ct.zeros((16, 16), ct.float32)))
+@ct.kernel
+def one_product(a, c, rows: ct.Constant[int], depth: ct.Constant[int]):
+    left, right = ct.load(a, (0, 0), (rows, depth)), ct.load(a, (0, 0), (depth, 16))
+    ct.store(c, (0, 0), ct.mma(left, right, ct.zeros((rows, 16), c.dtype)))
 
-    args = (ArraySpec((2048, 2048), "float32"),) * 2
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_86"])
+def test_a_product_too_deep_for_shared_memory_is_sliced(target):
+    args = ArraySpec((512, 512), "float16"), ArraySpec((128, 16), "float32"), 128, 512
+    report = tiletriton.triton_kernel(one_product, args, target=target).report()
+    assert report.options["max_k"] < 512
+    assert report.shared_memory <= tiletriton.target(target).shared_memory
+
+
+def test_tiles_that_can_never_fit():
+    args = *[ArraySpec((1024, 16), "float64")] * 2, 1024, 16
     with pytest.raises(tiletriton.CompileError, match=r"shared memory .* gfx942 has 65536"):
-        tiletriton.triton_kernel(large, args, target="gfx942", num_warps=16)
+        tiletriton.triton_kernel(one_product, args, target="gfx942")
 
 
 def test_amds_options_reach_the_code():

@@ -8,6 +8,9 @@ from typing import Any
 
 from tiletriton.errors import ArgumentError
 
+#: The depth of one matrix instruction for 16-bit types.
+LEAST_MAX_K = 16
+
 
 @dataclass(frozen=True)
 class Options:
@@ -36,6 +39,9 @@ class Options:
     #: AMD: the side of the matrix instruction, and how many K steps one load packs.
     matrix_instr_nonkdim: int | None = None
     kpack: int | None = None
+    #: A matrix product that is deeper than this along K is done in steps, which need less shared
+    #: memory.
+    max_k: int | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -74,4 +80,5 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "persistent": _FLAG,
     "matrix_instr_nonkdim": (int, (16, 32), "16 or 32"),
     "kpack": (int, (1, 2), "1 or 2"),
+    "max_k": (int, [LEAST_MAX_K << n for n in range(17)], "a power of two from 16 on"),
 }

@@ -62,6 +62,7 @@ def test_integer_product(device, rng, dtypes):
             k.expect(sizes, found, x.astype(np.int32) @ y + z)
 
 
+@pytest.mark.parametrize("max_k", [None, 16])
 @pytest.mark.parametrize(
     ("element", "scale", "group"),
     [
@@ -69,8 +70,8 @@ def test_integer_product(device, rng, dtypes):
         ("f4E2M1FN", "f8E4M3FN", 16),
     ],
 )
-def test_scaled_product(device, rng, element, scale, group):
-    with checks(device) as k:
+def test_scaled_product(device, rng, element, scale, group, max_k):
+    with checks(device, max_k=max_k) as k:
         for *batch, m, n, depth in [(2, 4, 32), (64, 32, 128), (2, 16, 16, 64)]:
             x, y, z = (rng.integers(-3, 4, shape) for shape in shapes((*batch, m, n, depth)))
             p, q, _ = (
@@ -109,3 +110,47 @@ def test_factors_that_were_loaded_in_a_narrower_type(device, rng, stored, factor
     code = tiletriton.code_triton(kernel, (x, y, out), stage="ttgir", target="sm_90")
     [(k, width)] = re.findall(r"tt.dot .*?: tensor<16x(\d+)x.*?kWidth = (\d+)", code)
     assert 4 * int(width) <= int(k)
+
+
+@pytest.mark.parametrize(
+    ("stored", "factor", "total"),
+    [
+        ("float16", ct.float16, "float32"),
+        ("float32", ct.tfloat32, "float32"),
+        ("uint8", ct.uint8, "int32"),
+    ],
+    ids=str,
+)
+def test_products_in_slices(device, rng, stored, factor, total):
+    """The last tile along K is ragged, so some of its slices lie wholly outside the arrays."""
+    zero = ct.PaddingMode.ZERO
+
+    @ct.kernel
+    def kernel(x, y, out):
+        acc = ct.zeros((64, 32), out.dtype)
+        for k in range(ct.cdiv(x.shape[2], 128)):
+            a = ct.load(x, (1, 0, k), (1, 64, 128), padding_mode=zero).reshape((64, 128))
+            b = ct.load(y, (0, k), (32, 128), padding_mode=zero).transpose()
+            acc = ct.mma(a.astype(factor), b.astype(factor), acc)
+            acc = ct.mma((a + 1).astype(factor), b.astype(factor), acc)
+        ct.store(out, (0, 0), acc)
+
+    x, y = (rng.integers(0, 4, shape).astype(stored) for shape in ((2, 64, 176), (32, 176)))
+    out = np.zeros((64, 32), total)
+    device.launch(kernel, 1, x, y, out, max_k=32)
+    np.testing.assert_array_equal(out, (2 * x[1].astype(total) + 1) @ y.T)
+    code = tiletriton.code_triton(kernel, (x, y, out), max_k=32)
+    assert code.count("tt.dot") == 8
+
+
+def test_a_slice_is_not_loaded_after_a_store_that_changes_it(device, rng):
+    @ct.kernel
+    def kernel(x, out):
+        a = ct.load(x, (0, 0), (32, 32))
+        ct.store(x, (0, 0), ct.zeros((32, 32), x.dtype))
+        ct.store(out, (0, 0), ct.mma(a, a, ct.zeros((32, 32), ct.float32)))
+
+    x, out = rng.integers(-3, 4, (32, 32)).astype(np.float16), np.zeros((32, 32), np.float32)
+    wanted = x @ x
+    device.launch(kernel, 1, x, out, max_k=16)
+    np.testing.assert_array_equal(out, wanted)

@@ -32,9 +32,12 @@ class MemoryOrder:
             return 0
         return self._before[token] if _is_strong(op) else self._before[token] & self._strong
 
+    def is_awaited(self, op: Op) -> bool:
+        return bool(self._awaited & self._bits[op])
+
     def is_free(self, op: Op) -> bool:
         """Whether `op` waits for no access and no access waits for it."""
-        return not self.awaited_by(op) and not self._awaited & self._bits[op]
+        return not self.awaited_by(op) and not self.is_awaited(op)
 
 
 def _is_strong(op: Op) -> bool:

@@ -56,6 +56,15 @@ def contiguous_axis(access: Op) -> int | None:
     return None
 
 
+def source_axis(op: Op, axis: int) -> int | None:
+    """For an op that may be on a feed's path, the source's axis that becomes `axis`."""
+    if op.name == "permute":
+        return int(op.attributes["permutation"][axis])
+    if only_moves_unit_axes(op):
+        return _long_axes(op.operand("source"))[_long_axes(op.result).index(axis)]
+    return axis if op.name == "ftof" else None
+
+
 def _long_axes(value: Value) -> list[int]:
     return [axis for axis, size in enumerate(value.tile.shape) if size > 1]
 

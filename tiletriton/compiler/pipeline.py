@@ -8,7 +8,7 @@ from tiletriton.analysis.imbalance import growing_axis
 from tiletriton.analysis.parameters import Interface, interface
 from tiletriton.compiler.model import Model
 from tiletriton.errors import ArgumentError, CompileError
-from tiletriton.options import Options
+from tiletriton.options import LEAST_MAX_K, Options
 from tiletriton.plan import Binary, Program, Specialization
 from tiletriton.targets import Target
 from tiletriton.tileir.ir import Function, Module
@@ -25,6 +25,7 @@ from tiletriton.transform.loop_split import split_loops
 from tiletriton.transform.orientation import orient_products
 from tiletriton.transform.persistent import make_persistent
 from tiletriton.transform.prefetch import prefetch_loops
+from tiletriton.transform.product_slices import deepest_product, slice_products
 from tiletriton.transform.specialize import specialize
 from tiletriton.transform.unroll import unroll_short_loops
 
@@ -63,6 +64,8 @@ def _prepare(job: Job) -> tuple[Module, Function]:
     share_common_values(function)
     remove_dead_code(function)
     orient_products(function)
+    if job.options.max_k:
+        slice_products(function, job.options.max_k)
     insert_barriers(function)
     if job.target.matrix_instruction == "wgmma":
         swap_dot_operands(function)
@@ -107,7 +110,7 @@ def build(job: Job) -> tuple[Program, Binary]:
             # Such code faults: Triton lets a block end while its peers still read its memory.
             concession = Options(num_ctas=1)
         elif (needed := compilation.shared_memory()) > job.target.shared_memory:
-            concession = _less_shared_memory(program, needed, job.target)
+            concession = _less_shared_memory(job, program, needed)
         else:
             binary, hinted = compilation.binary(), not job.options.occupancy and chosen.occupancy
             if binary.spilled_bytes <= MAX_HINTED_SPILL or not hinted or hinted == 1:
@@ -116,14 +119,16 @@ def build(job: Job) -> tuple[Program, Binary]:
         job = replace(job, options=concession.over(job.options))
 
 
-def _less_shared_memory(program: Program, needed: int, target: Target) -> Options:
-    chosen = program.options
+def _less_shared_memory(job: Job, program: Program, needed: int) -> Options:
+    chosen, target = program.options, job.target
     if chosen.persistent:
         return Options(tma_store=False) if chosen.tma_store else Options(persistent=False)
     if chosen.num_stages and chosen.num_stages > 1:
         return Options(num_stages=chosen.num_stages - 1)
     if program.descriptors:
         return Options(tma=False)
+    if (depth := deepest_product(_prepare(job)[1])) > LEAST_MAX_K:
+        return Options(max_k=depth // 2)
     raise CompileError(
         f"{program.name} needs {needed} bytes of shared memory even without pipelining, "
         f"and {target.name} has {target.shared_memory}; use smaller tiles",
