@@ -137,10 +137,11 @@ end
 
 @testset "what spares Julia's compiler changes nothing" begin
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
+    unused_owner = cuTile.TileCacheKey(v"0.1", TileTriton.BYTECODE_VERSION, nothing, nothing, nothing, nothing)
     for (f, types) in TileTriton.Workload.launches(TileTriton.dense_type, Float32, 4)
         signature, constants = cuTile.process_const_argtypes(f, Tuple{types...})
         world = Base.get_world_counter()
-        cache = cuTile.CacheView{cuTile.CuTileResults}(TileTriton.CACHE_OWNER, world)
+        cache = cuTile.CacheView{cuTile.CuTileResults}(unused_owner, world)
         bytecode = TileTriton.compile(f, types, options).bytecode
         instance = cuTile.lookup_method_instance(f, signature; world)
         @test bytecode == TileTriton.emit(cache, instance, constants, options)
@@ -152,7 +153,33 @@ end
     @test get(table, (+, 1), nothing) == Core.SSAValue(1)
 
     @test failure(() -> launch!(odd_tile, 1, copy(X))) isa Exception
-    @test TileTriton.compile_mode(cuTile) != TileTriton.INTERPRET
+    @test TileTriton.INTERPRET ∉ map(TileTriton.compile_mode, TileTriton.COMPILER_MODULES)
+end
+
+TileTriton.KNOWN_LOADER && @testset "the workload's results survive loading" begin
+    # No other test has these types, and the kernel calls overlays.
+    f, types = first(TileTriton.Workload.launches((T, N) -> TileTriton.dense_type(T, N; alignment=64), Float32, 16))
+    world = Base.get_world_counter()
+    instance = cuTile.lookup_method_instance(f, first(cuTile.process_const_argtypes(f, Tuple{types...})); world)
+    @test haskey(cuTile.CacheView{cuTile.CuTileResults}(TileTriton.CACHE_OWNER, world), instance)
+
+    kept = filter(TileTriton.is_current, TileTriton.KEPT_CODE)
+    @test !isempty(kept) && all(code -> code in TileTriton.current_code(code.def), kept)
+    @test invokelatest(cuTile.BFloat16, 0.5) == 0.5  # Kept code for this would not link.
+end
+
+@testset "an overlay added $order loading replaces the one that the workload saw" for order in (:before, :after)
+    steps = ["Base.Experimental.@overlay ct.cuTileMethodTable Base.tanh(x::Float32) = x", "using TileTriton"]
+    script = """
+        include($(repr(joinpath(@__DIR__, "julia", "setup.jl"))))
+        import cuTile as ct
+        $(join(order === :before ? steps : reverse(steps), "\n"))
+        kernel(a) = (ct.store(a, 1, tanh.(ct.load(a, 1, (16,)))); nothing)
+        a = ones(Float32, 16)
+        launch!(kernel, 1, a)
+        print(a[1])
+        """
+    @test readchomp(`$(Base.julia_cmd()) --project=$(Base.active_project()) -e $script`) == "1.0"
 end
 
 @testset "tuning, which starts worker processes" begin

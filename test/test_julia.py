@@ -168,7 +168,6 @@ def test_a_rejected_kernel_names_its_line(jl, x):
     with pytest.raises(FrontEndError, match="power of 2") as caught:
         tiletriton.launch(jl.odd_tile, 1, x)
     assert str(caught.value.location) == location_of("the odd tile")
-    assert jl.Base.JLOptions().compile_enabled == 1
 
 
 def test_wrong_arguments(jl, x, y):

@@ -9,6 +9,7 @@ module TileTriton
 import Adapt, CUDACore, Random
 import cuTile as ct
 using Base.ScopedValues: ScopedValue, with
+using Core: CodeInstance, MethodInstance
 using PrecompileTools: @compile_workload, @setup_workload
 using PythonCall
 
@@ -19,6 +20,7 @@ public Target, TritonKernel, synchronize
 include("python.jl")
 include("array.jl")
 include("latency.jl")
+include("image.jl")
 include("cutile.jl")
 include("arguments.jl")
 include("kernel.jl")
@@ -31,7 +33,14 @@ using ..TileTriton: code_triton, install_shim!, launch!, target, triton_kernel, 
 export code_triton, install_shim!, launch!, target, triton_kernel, use_rocm!
 end
 
-__init__() = (COMPILER_WORLD[] = Base.get_world_counter(); nothing)
+function __init__()
+    if KNOWN_LOADER
+        forget_lookups(OVERLAYS)
+        restore_code()
+    end
+    COMPILER_WORLD[] = Base.get_world_counter()
+    return
+end
 
 include("workload.jl")
 include("precompile.jl")

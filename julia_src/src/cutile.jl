@@ -17,6 +17,8 @@ const FOREIGN_CAPABILITY = v"9.42"
 "Inference does not depend on the target or the hints, so all of them share one cache."
 const CACHE_OWNER = ct.TileCacheKey(v"0.0", BYTECODE_VERSION, nothing, nothing, nothing, nothing)
 
+const OVERLAYS = ct.cuTileMethodTable
+
 const HINT_NAMES = (:opt_level, :num_ctas, :occupancy, :num_worker_warps)
 
 codegen_options(capability::VersionNumber, hints::Dict{Symbol,Any}) =
@@ -32,9 +34,12 @@ end
 The Tile IR of `f` for arguments of the converted `types`. It is kept with the result of inference,
 so Julia drops it when a method that the kernel depends on is redefined.
 """
-Base.@nospecializeinfer compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts) =
-    interpreting(COMPILER_MODULES, Base.invoke_in_world, COMPILER_WORLD[],
-                 compile, f, types, options, Base.get_world_counter())::Compiled
+Base.@nospecializeinfer function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts)
+    compiled = interpreting(COMPILER_MODULES, Base.invoke_in_world, COMPILER_WORLD[],
+                            compile, f, types, options, Base.get_world_counter())::Compiled
+    settle_heap()
+    return compiled
+end
 
 const COMPILER_MODULES = (ct, ct.IRStructurizer)
 
@@ -57,7 +62,7 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts, world
     end
 end
 
-function emit(cache, instance::Core.MethodInstance, const_argtypes, opts::ct.CGOpts)
+function emit(cache, instance::MethodInstance, const_argtypes, opts::ct.CGOpts)
     ir, returned = ct.emit_julia(cache, instance; const_argtypes)
     structured, returned, meta = ct.emit_structured(ir, returned)
     # Only checked: Triton has one level of optimization.

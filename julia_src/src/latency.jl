@@ -21,6 +21,19 @@ Base.@nospecializeinfer function interpreting(modules::Tuple{Vararg{Module}}, f,
     end
 end
 
+const HEAP_SETTLED = Ref(false)
+
+"""
+Loading leaves Julia's collector with a pass over all loaded code to make, which takes as long as a
+large kernel. The first kernel pays for it. These collections are minor ones if no such pass is due.
+"""
+function settle_heap()
+    HEAP_SETTLED[] && return
+    HEAP_SETTLED[] = true
+    GC.gc(false)  # May be the full sweep that has the next one mark everything.
+    GC.gc(false)
+end
+
 # Common subexpressions are found with a `Dict` whose keys are tuples of a function and its operands,
 # so that nearly every key has a type of its own.
 const ValueNumbers = Dict{Tuple,Core.SSAValue}

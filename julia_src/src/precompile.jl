@@ -52,7 +52,13 @@ end
         precompile(allocate, (Int, Nothing))
         precompile(python, (String, Vararg{Any}))
         precompile(install_shim!, ())
+
+        if KNOWN_LOADER
+            keep_inference(CACHE_OWNER)
+            keep_code()
+        end
     end
     empty!(NUMBERED_TYPES)
     empty!(TYPE_NUMBERS)
+    HEAP_SETTLED[] = false
 end

@@ -21,10 +21,10 @@ function functions(a, b, tile)
     x = convert(ct.Tile{Float32}, ct.load(a, ct.bid(1), (tile,); padding_mode=ZERO, latency=2))
     y = tanh.(x) .+ log.(abs.(x)) .* ct.rsqrt.(x) .- min.(sin.(x), cos.(-x)) .^ 2f0
     ct.@fpmode flush_to_zero=true begin
-        y = exp2.(y) .* log2.(x) .+ max.(x, y)
+        y = max.(exp2.(y) .* log2.(x) .+ x, x .* y) .- (x .+ y)
     end
     ct.@fpmode rounding_mode=ct.Rounding.Approx flush_to_zero=true begin
-        y = 1f0 ./ (1f0 .+ y)
+        y = 1f0 ./ y
     end
     ct.store(b, ct.bid(1), convert(ct.Tile{eltype(b)}, cumsum(y; dims=1)))
     return
@@ -89,8 +89,46 @@ function shapes(a, b, tile)
     x = reshape(ct.load(a, (one, i, j), (tile, tile, 2)), (tile, tile, 2))
     halves = ct.extract(x, (1, 1, 1), (tile, tile, 1)), ct.extract(x, (1, 1, 2), (tile, tile, 1))
     y = cat(halves[1] - halves[2], halves[1] * halves[2]; dims=3)
-    z = ct.load(b, (one, one, i, j), (tile, 2, tile, 1); order=(2, 1, 3, 4), latency=4)
-    ct.store(b, (one, one, i, j), z + reshape(permutedims(y, (1, 3, 2)), (tile, 2, tile, 1)))
+    shape, order = (tile, 2, tile, 1), (2, 1, 3, 4)
+    z = ct.load(b, (one, one, i, j), shape; order)
+    z += ct.load(b; index=(one, i, one, j), shape, order, latency=4)
+    z += ct.load(b; index=(one, j, one, i), shape, order, padding_mode=ZERO)
+    ct.store(b, (one, one, j, i), permutedims(z, (3, 2, 1, 4)))
+    ct.store(b, (one, one, i, j), z + reshape(permutedims(y, (1, 3, 2)), shape))
+    return
+end
+
+"Each form of counted loop, carrying nothing but the order of memory accesses."
+function turns(a, counts, tile)
+    ct.@compiler_options occupancy=ct.ByTarget(v"9.0" => 2; default=1)
+    for j in Int32(1):size(a, 2)
+        while ct.atomic_xchg(counts, j, Int32(1); memory_order=ct.MemoryOrder.Acquire) != 0
+        end
+        ct.store(a, (1, j), ct.load(a, (2, j), (tile, 1)))
+        ct.atomic_add(counts, j, Int32(-1); memory_order=ct.MemoryOrder.Release)
+    end
+    for j in Int32(1):Int32(tile ÷ Int32(2))
+        ct.store(counts, j, fill(Int32(7), (tile, 1)))
+    end
+    k, last = Int32(0), size(a, 1)
+    while k < last
+        counts[1] = k
+        k += Int32(1)
+    end
+    return
+end
+
+"Julia compiles a little for each set of keywords, and for each pair of ranks in a broadcast."
+function keywords(a, b, tile)
+    x = ct.load(b; index=(1, 1, 1), shape=(tile, 2, 2))
+    x += ct.load(b, (1, 1, 2), (tile, 2, 2); order=(1, 3, 2), padding_mode=ZERO)
+    x += ct.load(b, (1, 2, 1), (tile, 2, 2); order=(1, 3, 2))
+    positions = ct.arange(tile; dtype=Int32)
+    y = ct.gather(a, positions; check_bounds=false, padding_value=zero(eltype(a)))
+    y += ct.load(a; index=1, shape=(tile,), latency=1)
+    column = reshape(y, (tile, 1))
+    ct.store(b, (1, 1, 1), (column .* y) .* x .+ x .* (y[1] .+ column); latency=1)
+    ct.scatter(a, positions, y; check_bounds=false)
     return
 end
 
@@ -111,6 +149,8 @@ function launches(array, T, tile)
         loops => Any[matrix, matrix, vector, n],
         indirect => Any[matrix, matrix, integers, integers, n],
         shapes => Any[array(T, 3), array(T, 4), n],
+        turns => Any[matrix, integers, n],
+        keywords => Any[vector, array(T, 3), n],
         copying => Any[vector, vector],
     ]
 end
