@@ -21,6 +21,7 @@ from tiletriton.runtime.streams import stream_handle
 
 T = TypeVar("T")
 _MAX_REMEMBERED = 1024
+_MAX_GRIDS = 16
 
 
 class Ready(NamedTuple):
@@ -161,13 +162,13 @@ class Launcher(ABC):
         if repack := packers.get(dispatch):
             return Ready(repack(slots), stream, device)
         run, repack = loaded.prepare(slots, parse_grid(grid), dependent=dependent)
-        _remember(packers, dispatch, repack)
+        _remember(packers, dispatch, repack, _MAX_GRIDS)
         return Ready(run, stream, device)
 
 
-def _remember(memo: dict[Hashable, T], key: Hashable, value: T) -> None:
+def _remember(memo: dict[Hashable, T], key: Hashable, value: T, most: int = 0) -> None:
     """A plain dictionary is the quickest to read, so a full one starts afresh."""
-    if len(memo) >= _MAX_REMEMBERED:
+    if len(memo) >= (most or _MAX_REMEMBERED):
         memo.clear()
     memo[key] = value
 
