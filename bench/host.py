@@ -1,5 +1,6 @@
 """What the host pays: the time of a launch, and of a compilation."""
 
+import gc
 import itertools
 import statistics
 import time
@@ -110,6 +111,8 @@ def _chain(x, y, links: ct.Constant[int]):
 def growth(target: Target) -> Iterator[tuple[int, float, float]]:
     """The ops, seconds and peak MiB of our own passes, on a kernel and on one ten times as long."""
     vector = tiletriton.ArraySpec((1 << 20,), "float32")
+    # Or the longer kernel alone would pay for a collection of every library's objects.
+    gc.freeze()
     for links in (20, 200):
         job = _job(Step(_chain, (1,), (vector, vector, links)), target)
         ops = len(pipeline.render(job, "structured").splitlines())
