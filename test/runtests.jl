@@ -137,7 +137,7 @@ end
 
 @testset "what spares Julia's compiler changes nothing" begin
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
-    unused_owner = cuTile.TileCacheKey(v"0.1", TileTriton.BYTECODE_VERSION, nothing, nothing, nothing, nothing)
+    unused_owner = TileTriton.cache_owner(1)
     for (f, types) in TileTriton.Workload.launches(TileTriton.dense_type, Float32, 4)
         signature, constants = cuTile.process_const_argtypes(f, Tuple{types...})
         world = Base.get_world_counter()
@@ -229,6 +229,30 @@ constant() = 3f0
     @test launched().launcher !== FIRST_LAUNCHER && Y[1] == 3
     FIRST(fill!(Y, 0))
     @test Y[1] == 3
+end
+
+# Only with the constant does inference know the tile, and so what is called on it.
+bump(x) = x + 1f0
+each(x) = bump(x)
+both(x, y) = x + y
+mapped(y, n) = (ct.store(y, 1, each.(ct.load(y, 1, (n,)))); nothing)
+scanned(y, n) = (ct.store(y, 1, accumulate(both, ct.load(y, 1, (n,)); dims=1, init=0f0)); nothing)
+function with_constant(kernel)
+    y = TritonArray(ones(Float32, 4))
+    return (@cuda backend=cuTile kernel(y, ct.Constant(4))).launcher, y[4]
+end
+const BEFORE = map(with_constant, (mapped, scanned))
+
+unrelated() = 4f0
+@testset "an unrelated definition, with constants" begin
+    @test last.(BEFORE) == (2, 4)
+    @test !TileTriton.SOURCE_HAS_EDGES || map(with_constant, (mapped, scanned)) === BEFORE
+end
+
+bump(x) = x + 2f0
+both(x, y) = max(x, y)
+@testset "a redefined callee that only a constant reveals" begin
+    @test last.(map(with_constant, (mapped, scanned))) == (3, 1)
 end
 
 @testset "use_rocm!" begin

@@ -14,8 +14,11 @@ const BYTECODE_VERSION = v"13.4"
 "Stands for every other vendor's chip. `ByTarget` gives it the default, and nothing is withheld."
 const FOREIGN_CAPABILITY = v"9.42"
 
+cache_owner(number::Integer) =
+    ct.TileCacheKey(VersionNumber(0, number), BYTECODE_VERSION, nothing, nothing, nothing, nothing)
+
 "Inference does not depend on the target or the hints, so all of them share one cache."
-const CACHE_OWNER = ct.TileCacheKey(v"0.0", BYTECODE_VERSION, nothing, nothing, nothing, nothing)
+const CACHE_OWNER = cache_owner(0)
 
 const OVERLAYS = ct.cuTileMethodTable
 
@@ -53,13 +56,31 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts, world
         constants[1] = Core.Typeof(f)
     end
     instance = ct.lookup_method_instance(f, signature; world)
-    cache = ct.CacheView{ct.CuTileResults}(CACHE_OWNER, world)
-    _, results = ct.ensure_compiled(cache, instance, constants)
-    results.tile_kernel === nothing && (results.tile_kernel = Dict{ct.CGOpts,Compiled}())
+    owner = constants === nothing || SOURCE_HAS_EDGES ? CACHE_OWNER : cache_owner(world)
+    cache = ct.CacheView{ct.CuTileResults}(owner, world)
+    code, results = ct.ensure_compiled(cache, instance, constants)
+    if results.tile_kernel === nothing
+        constants !== nothing && SOURCE_HAS_EDGES && track_callees(code, constants)
+        results.tile_kernel = Dict{ct.CGOpts,Compiled}()
+    end
     return get!(results.tile_kernel::Dict{ct.CGOpts,Compiled}, options) do
         bytecode = with_uniform_keys(() -> emit(cache, instance, constants, options))
         Compiled(bytecode, Dict{Dict{Symbol,Any},Py}())
     end
+end
+
+"Without them, inference with constants can be trusted only until the next definition of anything."
+const SOURCE_HAS_EDGES = VERSION >= v"1.12-"
+
+"""
+Inference with constants is kept with the `code` of inference without them, but reaches further:
+only it knows a tile's shape, and so what is called on the tile. Make `code` depend on that too.
+"""
+function track_callees(code::CodeInstance, constants::Vector{Any})
+    edges = ct.get_source(code, constants).edges::Core.SimpleVector
+    # Julia follows a backedge only if the caller lists the edge too.
+    @atomic code.edges = Core.svec(code.edges..., edges...)
+    Core.Compiler.store_backedges(code, edges)
 end
 
 function emit(cache, instance::MethodInstance, const_argtypes, opts::ct.CGOpts)

@@ -2,6 +2,7 @@
 module Workload
 
 import cuTile as ct
+import Random
 
 const ZERO = ct.PaddingMode.Zero
 
@@ -132,6 +133,24 @@ function keywords(a, b, tile)
     return
 end
 
+function noise(a, counts, tile)
+    i, generator = ct.bid(1), ct.DeviceRNG()
+    Random.seed!(generator, 7)
+    x = randn(Float32, (tile,)) .* Random.randexp(generator, Float32, tile) .+ rand(Float32)
+    ct.store(a, i, convert(ct.Tile{eltype(a)}, ifelse.(rand(Float32, (tile,)) .< 0.5f0, x, 0f0)))
+    bins = rand(generator, Int32, (tile,)) .& Int32(7)
+    ct.atomic_add(counts, bins, bins; memory_order=ct.MemoryOrder.Relaxed)
+    return
+end
+
+function literals(a, b, scale)
+    row = [scale, 0, 1, scale]
+    ct.store(a, 1, convert(ct.Tile{eltype(a)}, [row; row]))
+    corner = Float32[0 1; 1 0]
+    ct.store(b, (1, 1), convert(ct.Tile{eltype(b)}, [corner corner; corner corner]))
+    return
+end
+
 "No constants, which take another path through the compiler."
 function copying(a, b)
     ct.store(b, ct.bid(1), ct.load(a, ct.bid(1), (16,)))
@@ -151,6 +170,8 @@ function launches(array, T, tile)
         shapes => Any[array(T, 3), array(T, 4), n],
         turns => Any[matrix, integers, n],
         keywords => Any[vector, array(T, 3), n],
+        noise => Any[vector, integers, n],
+        literals => Any[vector, matrix, Float32],
         copying => Any[vector, vector],
     ]
 end
