@@ -137,7 +137,7 @@ end
 
 @testset "what spares Julia's compiler changes nothing" begin
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
-    unused_owner = TileTriton.cache_owner(1)
+    unused_owner = TileTriton.cache_owner(2)
     for (f, types) in TileTriton.Workload.launches(TileTriton.dense_type, Float32, 4)
         signature, constants = cuTile.process_const_argtypes(f, Tuple{types...})
         world = Base.get_world_counter()
@@ -156,9 +156,9 @@ end
     @test TileTriton.INTERPRET ∉ map(TileTriton.compile_mode, TileTriton.COMPILER_MODULES)
 end
 
-TileTriton.KNOWN_LOADER && @testset "the workload's results survive loading" begin
+TileTriton.KNOWN_RELEASE && @testset "the workload's results survive loading" begin
     # No other test has these types, and the kernel calls overlays.
-    f, types = first(TileTriton.Workload.launches((T, N) -> TileTriton.dense_type(T, N; alignment=64), Float32, 16))
+    f, types = last(TileTriton.Workload.launches((T, N) -> TileTriton.dense_type(T, N; alignment=64), Float32, 16))
     world = Base.get_world_counter()
     instance = cuTile.lookup_method_instance(f, first(cuTile.process_const_argtypes(f, Tuple{types...})); world)
     @test haskey(cuTile.CacheView{cuTile.CuTileResults}(TileTriton.CACHE_OWNER, world), instance)
@@ -236,6 +236,8 @@ bump(x) = x + 1f0
 each(x) = bump(x)
 both(x, y) = x + y
 mapped(y, n) = (ct.store(y, 1, each.(ct.load(y, 1, (n,)))); nothing)
+const SHIFT = 1f0
+shifted(y, n) = (y[4] = SHIFT + Float32(n); nothing)
 scanned(y, n) = (ct.store(y, 1, accumulate(both, ct.load(y, 1, (n,)); dims=1, init=0f0)); nothing)
 function with_constant(kernel)
     y = TritonArray(ones(Float32, 4))
@@ -253,6 +255,20 @@ bump(x) = x + 2f0
 both(x, y) = max(x, y)
 @testset "a redefined callee that only a constant reveals" begin
     @test last.(map(with_constant, (mapped, scanned))) == (3, 1)
+end
+
+@testset "a kernel with constants still runs without them" begin
+    @test with_constant(shifted)[2] == 5
+    y = TritonArray(ones(Float32, 4))
+    launch!(shifted, 1, y, 7)
+    @test y[4] == 8
+end
+
+if VERSION >= v"1.12-"
+    @eval const SHIFT = 2f0
+    @testset "a redefined global" begin
+        @test invokelatest(with_constant, shifted)[2] == 6
+    end
 end
 
 @testset "use_rocm!" begin

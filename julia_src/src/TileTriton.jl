@@ -34,7 +34,7 @@ export code_triton, install_shim!, launch!, target, triton_kernel, use_rocm!
 end
 
 function __init__()
-    if KNOWN_LOADER
+    if KNOWN_RELEASE
         forget_lookups(OVERLAYS)
         restore_code()
     end

@@ -58,6 +58,7 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts, world
     instance = ct.lookup_method_instance(f, signature; world)
     owner = constants === nothing || SOURCE_HAS_EDGES ? CACHE_OWNER : cache_owner(world)
     cache = ct.CacheView{ct.CuTileResults}(owner, world)
+    constants !== nothing && KNOWN_RELEASE && (instance = uninferred_twin(cache, instance))
     code, results = ct.ensure_compiled(cache, instance, constants)
     if results.tile_kernel === nothing
         constants !== nothing && SOURCE_HAS_EDGES && track_callees(code, constants)
@@ -69,12 +70,34 @@ function compile(@nospecialize(f), types::Vector{Any}, options::ct.CGOpts, world
     end
 end
 
+"""
+Before inference with constants, cuTile infers a kernel without them, only to keep the result with
+that one. With no shapes known, this can take ten times as long. So it gets a twin of the instance,
+which seems inferred already, and which no call can reach.
+"""
+function uninferred_twin(cache, instance::MethodInstance)
+    # Julia drops this record if a global that the method names is redefined. It can't find the twin.
+    records = ct.CacheView{ct.CuTileResults}(TWIN_OWNER, cache.world)
+    record = ct.results(records, code_or_blank!(records, instance))
+    record.tile_kernel === nothing && (record.tile_kernel = unlisted_copy(instance))
+    twin = record.tile_kernel::MethodInstance
+    code_or_blank!(cache, twin)
+    return twin
+end
+
+const TWIN_OWNER = cache_owner(1)
+
+function code_or_blank!(cache, instance::MethodInstance)
+    haskey(cache, instance) || (cache[instance] = blank_code(instance, cache.owner, cache.world))
+    return cache[instance]
+end
+
 "Without them, inference with constants can be trusted only until the next definition of anything."
 const SOURCE_HAS_EDGES = VERSION >= v"1.12-"
 
 """
-Inference with constants is kept with the `code` of inference without them, but reaches further:
-only it knows a tile's shape, and so what is called on the tile. Make `code` depend on that too.
+Inference with constants is kept with `code`, and records no dependencies of its own, though only it
+knows a tile's shape, and so what is called on the tile. Make `code` depend on those calls.
 """
 function track_callees(code::CodeInstance, constants::Vector{Any})
     edges = ct.get_source(code, constants).edges::Core.SimpleVector

@@ -1,9 +1,6 @@
 # Julia drops two kinds of the workload's results when it loads this package's image, and each
 # process would work them out again. What is here keeps them, and changes no result.
 
-"This relies on the loader of one Julia release. With others, kernels only take longer."
-const KNOWN_LOADER = v"1.12" <= VERSION < v"1.13-"
-
 # 1. Inference that went through one of cuTile's overlays, such as its `max`. The loader looks each
 # call up in the global method table, finds another method, and rejects all that depends on it.
 

@@ -21,6 +21,21 @@ Base.@nospecializeinfer function interpreting(modules::Tuple{Vararg{Module}}, f,
     end
 end
 
+"What relies on the internals of one Julia release is left out on others, where kernels take longer."
+const KNOWN_RELEASE = v"1.12" <= VERSION < v"1.13-"
+
+"An instance that its method does not list, and so with a cache of its own."
+function unlisted_copy(instance::MethodInstance)
+    twin = @ccall jl_new_method_instance_uninit()::Ref{MethodInstance}
+    twin.def, twin.specTypes, twin.sparam_vals = instance.def, instance.specTypes, instance.sparam_vals
+    return twin
+end
+
+"A result of inference that claims nothing, and has no source."
+blank_code(instance::MethodInstance, owner, world::UInt) =
+    CodeInstance(instance, owner, Any, Any, nothing, nothing, Int32(0), world, typemax(UInt), UInt32(0),
+                 Core.Compiler.NULL_ANALYSIS_RESULTS, nothing, Core.svec())
+
 const HEAP_SETTLED = Ref(false)
 
 """

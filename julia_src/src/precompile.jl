@@ -53,7 +53,7 @@ end
         precompile(python, (String, Vararg{Any}))
         precompile(install_shim!, ())
 
-        if KNOWN_LOADER
+        if KNOWN_RELEASE
             keep_inference(CACHE_OWNER)
             keep_code()
         end
