@@ -6,6 +6,7 @@ import math
 
 from tiletriton.lowering.context import Context, rule, squeeze, squeezed_axis
 from tiletriton.tileir.ir import Op
+from tiletriton.tileir.types import with_axis
 from tiletriton.ttir.builder import i32
 from tiletriton.ttir.values import Shape, Value
 
@@ -13,15 +14,11 @@ from tiletriton.ttir.values import Shape, Value
 _MOST_SLICES_TO_SPLIT = 4
 
 
-def _with(shape: Shape, axis: int, *sizes: int) -> Shape:
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
 def concatenate(first: Value, second: Value, axis: int) -> Value:
     """`tt.cat` keeps no order, so this joins along a new axis and moves that axis into place."""
     b, rank = first.builder, len(first.shape)
     joined = b.transpose(b.join(first, second), [*range(axis), rank, *range(axis, rank)])
-    return b.reshape(joined, _with(first.shape, axis, 2 * first.shape[axis]))
+    return b.reshape(joined, with_axis(first.shape, axis, 2 * first.shape[axis]))
 
 
 def interleave(parts: list[Value], axis: int) -> Value:
@@ -31,7 +28,7 @@ def interleave(parts: list[Value], axis: int) -> Value:
     even, odd = interleave(parts[::2], axis), interleave(parts[1::2], axis)
     b, rank = even.builder, len(even.shape)
     joined = b.transpose(b.join(even, odd), [*range(axis + 1), rank, *range(axis + 1, rank)])
-    return b.reshape(joined, _with(even.shape, axis, 2 * even.shape[axis]))
+    return b.reshape(joined, with_axis(even.shape, axis, 2 * even.shape[axis]))
 
 
 def _split(value: Value, axis: int, *, by_parity: bool) -> list[Value]:
@@ -45,7 +42,7 @@ def _split(value: Value, axis: int, *, by_parity: bool) -> list[Value]:
         outer = (1,)
     order = [*range(len(outer)), *range(len(outer) + 1, len(outer) + 1 + len(inner)), len(outer)]
     pairs = b.transpose(b.reshape(value, (*outer, 2, *inner)), order)
-    return [b.reshape(part, _with(shape, axis, half)) for part in b.split(pairs)]
+    return [b.reshape(part, with_axis(shape, axis, half)) for part in b.split(pairs)]
 
 
 def deinterleave(value: Value, count: int, axis: int) -> list[Value]:
@@ -62,10 +59,10 @@ def take_slice(value: Value, axis: int, size: int, number: Value) -> Value:
     """Slice `number`, of those of length `size` along an axis."""
     b, count = value.builder, value.shape[axis] // size
     if count > _MOST_SLICES_TO_SPLIT:
-        slices = b.reshape(b.bits(value), _with(value.shape, axis, count, *squeeze([size])))
+        slices = b.reshape(b.bits(value), with_axis(value.shape, axis, count, *squeeze([size])))
         chosen = b.along(b.arange(count).compare("eq", number), axis, slices.shape)
         bits = b.reduce("ori", b.select(chosen, slices, 0), axis)
-        return b.reshape(b.bitcast(bits, value.element), _with(value.shape, axis, size))
+        return b.reshape(b.bitcast(bits, value.element), with_axis(value.shape, axis, size))
     while count := count // 2:
         low, high = _split(value, axis, by_parity=False)
         if number.constant is None:

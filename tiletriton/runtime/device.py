@@ -45,7 +45,7 @@ class Device(ABC):
         """The stream for arrays whose library has no current one."""
 
     @abstractmethod
-    def time(self, run: Callable[[int], None], stream: int, *, flush_cache: bool) -> float:
+    def time(self, run: Run, stream: int, *, flush_cache: bool) -> float:
         """The microseconds that one launch takes."""
 
 

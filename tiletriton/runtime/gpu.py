@@ -87,7 +87,7 @@ class Gpu(Device):
     def default_stream(self) -> int:
         return cupy_stream(self.number)()
 
-    def time(self, run: Callable[[int], None], stream: int, *, flush_cache: bool) -> float:
+    def time(self, run: Run, stream: int, *, flush_cache: bool) -> float:
         runtime = self.runtime
         with self.active(), contextlib.ExitStack() as cleanup:
             start, end = runtime.eventCreate(), runtime.eventCreate()

@@ -61,6 +61,11 @@ class Tile:
         return f"tile<{''.join(f'{n}x' for n in self.shape)}{self.element}>"
 
 
+def with_axis(shape: tuple[int, ...], axis: int, *sizes: int) -> tuple[int, ...]:
+    """`shape`, with `sizes` in place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
 @dataclass(frozen=True, slots=True)
 class Token:
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ from tiletriton.analysis.flow import users
 from tiletriton.analysis.memory_order import MemoryOrder
 from tiletriton.analysis.operands import MMA, source_axis
 from tiletriton.tileir.ir import Function, Op, Value
-from tiletriton.tileir.types import INDEX, TOKEN, Tile
+from tiletriton.tileir.types import INDEX, TOKEN, Tile, with_axis
 from tiletriton.transform.dead_code import remove_dead_code
 from tiletriton.transform.emit import Emitter, rebuilding
 
@@ -71,7 +71,7 @@ class _Slicer:
     def cut(self, value: Value, axis: int) -> Value:
         emit, op, shape = self._emit, value.op, value.tile.shape
         if shape[axis] >= self._count and op is not None:
-            tile = Tile(value.tile.element, _with(shape, axis, shape[axis] // self._count))
+            tile = Tile(value.tile.element, with_axis(shape, axis, shape[axis] // self._count))
             if (before := source_axis(op, axis)) is not None:
                 source = self.cut(op.operand("source"), before)
                 return emit.op(op.name, [tile], op.attributes, source=source).result
@@ -85,8 +85,8 @@ class _Slicer:
 
     def _half(self, value: Value, axis: int, half: int) -> Value:
         emit, shape = self._emit, value.tile.shape
-        index = [emit.constant(n, INDEX) for n in _with((0,) * len(shape), axis, half)]
-        tile = Tile(value.tile.element, _with(shape, axis, shape[axis] // 2))
+        index = [emit.constant(n, INDEX) for n in with_axis((0,) * len(shape), axis, half)]
+        tile = Tile(value.tile.element, with_axis(shape, axis, shape[axis] // 2))
         operands = {"source": [value], "index": index}
         emit.ops.append(Op("extract", operands, [tile], location=emit.location))
         return emit.ops[-1].result
@@ -94,7 +94,7 @@ class _Slicer:
     def _load(self, load: Op, axis: int, tile: Tile) -> Value:
         emit, whole, index = self._emit, load.operand("view"), list(load.operands["index"])
         assert whole.op is not None
-        steps = _with(whole.view.steps, axis, tile.shape[axis])
+        steps = with_axis(whole.view.steps, axis, tile.shape[axis])
         kind = replace(whole.view, tile=tile.shape, steps=steps)
         view = emit.op(whole.op.name, [kind], None, tensor=whole.op.operand("tensor")).result
         count, number = (emit.constant(n, index[axis].type) for n in (self._count, self._number))
@@ -110,7 +110,3 @@ def _has_finer_view(load: Op, axis: int) -> bool:
     if maker is None or "tensor" not in maker.operands or axis == view.sparse_dim:
         return False
     return view.steps[axis] == view.tile[axis] and load.operands["index"][axis].number.bits >= 32
-
-
-def _with(sizes: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
-    return (*sizes[:axis], size, *sizes[axis + 1 :])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tiletriton.runtime.cpu.effects import Launch, TensorMap
 from tiletriton.runtime.cpu.interpreter import Interpreter
 from tiletriton.runtime.cpu.memory import Memory
 from tiletriton.runtime.cpu.table import Data, from_bits
-from tiletriton.runtime.device import Device, Loaded, Prepared, evaluate
+from tiletriton.runtime.device import Device, Loaded, Prepared, Run, evaluate
 from tiletriton.transform.persistent import GRID_ARGUMENTS
 
 #: The blocks of a persistent kernel: few, so that each loops, and not a divisor of usual grids.
@@ -36,7 +36,7 @@ class Cpu(Device):
     def default_stream(self) -> int:
         return 0
 
-    def time(self, run: Callable[[int], None], stream: int, *, flush_cache: bool) -> float:
+    def time(self, run: Run, stream: int, *, flush_cache: bool) -> float:
         start = time.perf_counter()
         run(stream)
         return (time.perf_counter() - start) * 1e6
