@@ -1,0 +1,164 @@
+"""Runs the manual's shell samples, as far as they go with no network and, but for one, no GPU.
+
+Installers would change this environment, so what they name is checked against the project instead.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from test_docs import PAGES, ROOT
+
+from tiletriton.runtime.devices import why_no_gpu
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+SUITE = """
+import cuda.tile as ct, numpy as np, pytest, tiletriton
+
+@ct.kernel
+def double(x):
+    ct.store(x, 0, ct.load(x, 0, 4) * 2)
+
+def test_through_the_shim():
+    x = np.ones(4)
+    ct.launch(None, (1,), double, (x,))
+    assert x.tolist() == [2] * 4
+
+@pytest.mark.gpu
+def test_on_a_gpu():
+    x = pytest.importorskip("cupy").ones(4)
+    tiletriton.launch(double, 1, x)
+    assert x.tolist() == [2] * 4
+"""
+
+
+def commands():
+    text = "".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+    for line in "".join(re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S)).splitlines():
+        line = line.partition("  #")[0].strip()
+        yield from [line] if line.startswith("cd ") else line.split(" && ")
+
+
+UNCLAIMED = set(commands())
+
+
+def each_command(pattern):
+    found = sorted(command for command in UNCLAIMED if re.search(pattern, command))
+    assert found, f"the manual has no command like {pattern}"
+    UNCLAIMED.difference_update(found)
+    return pytest.mark.parametrize("command", found)
+
+
+def run(command, folder=ROOT, gpu=False):
+    """The exit status and all the output."""
+    settings = {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "PYTEST_ADDOPTS": "--maxprocesses=2" + ("" if gpu else " -m 'not gpu'"),
+    }
+    if not gpu:
+        settings |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        command, shell=True, cwd=folder, env=os.environ | settings, capture_output=True, text=True
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """Two cases, in one of the folders that upstream's suites have."""
+
+    def write(command):
+        for name in ("test", "tests/ops", "tests/suites"):
+            (tmp_path / name).mkdir(parents=True)
+        folder = "tests/ops" if "tests/ops" in command else "test"
+        (tmp_path / folder / "test_double.py").write_text(SUITE)
+        return tmp_path
+
+    return write
+
+
+@each_command(r"^pip install")
+def test_pip_installs_what_the_project_has(command):
+    name, _, extras = shlex.split(command)[-1].partition("[")
+    assert name in [".", *PROJECT["dependencies"]]
+    assert set(re.findall(r"\w+", extras)) <= PROJECT["optional-dependencies"].keys()
+
+
+@each_command(r"^pip uninstall")
+def test_pip_uninstalls_what_our_error_names(command):
+    assert command in (ROOT / "tiletriton/compiler/triton.py").read_text()
+
+
+@each_command(r"Pkg\.develop")
+def test_pkg_develops_our_package(command):
+    path, added = re.search(r'path="tiletriton/(.*?)".*Pkg\.add\("(.*?)"\)', command).groups()
+    package = tomllib.loads((ROOT / path / "Project.toml").read_text())
+    assert package["name"] == "TileTriton"
+    assert added in package["deps"]
+
+
+@each_command(r"^pytest -n auto$")
+def test_ci_runs_the_tests(command):
+    assert command in (ROOT / ".ci/run").read_text()
+
+
+@each_command(r"^tiletriton ")
+def test_our_commands(command, tmp_path):
+    status, output = run(command, tmp_path)
+    assert status == 0, output
+    assert "CPU executor" in output
+
+
+@each_command(r"pytest -p ")
+def test_the_plugin(command, suite):
+    pytest.importorskip("torch")
+    status, output = run(command, suite(command))
+    assert status == 0, output
+    assert " 1 passed" in output
+
+
+# Not marked `gpu`, or the command would run inside itself.
+@each_command(r"^compute-sanitizer ")
+def test_the_sanitizer(command, suite):
+    if why_no_gpu() or not shutil.which("compute-sanitizer"):
+        pytest.skip("needs a GPU and compute-sanitizer")
+    status, output = run(command, suite(command), gpu=True)
+    assert status == 0, output
+    assert " 1 passed" in output
+    assert "ERROR SUMMARY: 0 errors" in output
+
+
+@each_command(r"fuzz\.differential")
+def test_the_comparison_of_random_kernels(command, tmp_path):
+    (tmp_path / "test").mkdir()
+    status, output = run(
+        f"export PYTHONPATH={shlex.quote(str(ROOT / 'test'))}; {command} --count 1 --cpu", tmp_path
+    )
+    assert status == 0, output
+    assert "1 all agree" in output
+
+
+@each_command(r"bench\.field_report")
+def test_the_field_report(command, tmp_path):
+    status, output = run(f"{command} --out {shlex.quote(str(tmp_path / 'report.md'))}")
+    assert status == 1
+    assert "Demo: passed\nDevice tests: failed" in output
+    assert "needs gpu" in (tmp_path / "report.md").read_text()
+
+
+@each_command(r"-m bench ")
+def test_the_benchmark_takes_its_options(command):
+    status, output = run(command)
+    assert status == 1
+    assert output.startswith("the benchmark needs a GPU")
+
+
+def test_no_command_is_left_out():
+    assert not UNCLAIMED
