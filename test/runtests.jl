@@ -6,7 +6,7 @@ include("julia/setup.jl")
 using TileTriton, Test
 using cuTile.CUDACore: @cuda
 import cuTile, Random
-import TileTriton.Adapt
+using TileTriton: Adapt, Workload, dense_type
 
 const KERNELS = joinpath(@__DIR__, "julia", "kernels.jl")
 include(KERNELS)
@@ -19,6 +19,7 @@ function failure(f)
     catch error
         return error
     end
+    return nothing
 end
 
 function printed(f)
@@ -138,7 +139,7 @@ end
 @testset "what spares Julia's compiler changes nothing" begin
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
     unused_owner = TileTriton.cache_owner(2)
-    for (f, types) in TileTriton.Workload.launches(TileTriton.dense_type, Float32, 4)
+    for (f, types) in [Workload.launches(dense_type, Float32, 4); Workload.typed_launches(dense_type, 4)]
         signature, constants = cuTile.process_const_argtypes(f, Tuple{types...})
         world = Base.get_world_counter()
         cache = cuTile.CacheView{cuTile.CuTileResults}(unused_owner, world)
@@ -156,9 +157,19 @@ end
     @test TileTriton.INTERPRET ∉ map(TileTriton.compile_mode, TileTriton.COMPILER_MODULES)
 end
 
+# Precompilation hides a refusal, so only this shows that the workload covers what it should.
+@testset "cuTile refuses only the workload's mistakes" begin
+    options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
+    refusal((f, types)) = failure(() -> TileTriton.compile(f, types, options))
+    for T in (Float16, cuTile.BFloat16)
+        @test all(isnothing ∘ refusal, Workload.launches(dense_type, T, 4))
+    end
+    @test all(launch -> refusal(launch) isa cuTile.CodegenErrors, Workload.refused_launches(dense_type))
+end
+
 TileTriton.KNOWN_RELEASE && @testset "the workload's results survive loading" begin
     # No other test has these types, and the kernel calls overlays.
-    f, types = last(TileTriton.Workload.launches((T, N) -> TileTriton.dense_type(T, N; alignment=64), Float32, 16))
+    f, types = last(Workload.launches((T, N) -> dense_type(T, N; alignment=64), Float32, 16))
     world = Base.get_world_counter()
     instance = cuTile.lookup_method_instance(f, first(cuTile.process_const_argtypes(f, Tuple{types...})); world)
     @test haskey(cuTile.CacheView{cuTile.CuTileResults}(TileTriton.CACHE_OWNER, world), instance)

@@ -115,8 +115,11 @@ function emit(cache, instance::MethodInstance, const_argtypes, opts::ct.CGOpts)
     return ct.emit_tile(structured, returned, meta; name, opts, cache, const_argtypes)
 end
 
-"Compile the emitter of each intrinsic, and what inference asks about it."
-function precompile_intrinsics()
+"Compile the emitter of each intrinsic and each kind of region, whether the workload has it or not."
+function precompile_compiler()
+    for emitter in (ct.emit_if_op!, ct.emit_for_op!, ct.emit_loop_op!, ct.emit_while_op!)
+        precompile(only(methods(emitter)).sig)
+    end
     for name in names(ct.Intrinsics; all=true)
         (intrinsic = getglobal(ct.Intrinsics, name)) isa Function || continue
         precompile(ct.emit_intrinsic!, (ct.CGCtx, typeof(intrinsic), Vector{Any}))

@@ -1,14 +1,21 @@
 # Compiles typical kernels, so that the user's find cuTile's compiler ready.
 
-"Call `work(f, types, options)` on each kernel of the workload."
-function each_launch(work, T::Type, tile::Int, alignment::Int)
-    array(S, N) = dense_type(S, N; alignment)
-    for (f, types) in Workload.launches(array, T, tile)
+"""
+Call `work(f, types, options)` on each launch. Some are refused on purpose, and with other releases of
+cuTile's dependencies more may be. That must not keep this package from loading.
+"""
+function each_launch(work, launches)
+    for (f, types) in launches
         # The bytecode writer specializes on which hints are given.
         values = f in (Workload.elementwise, Workload.copying) ? (nothing, 4) : (nothing,)
         for occupancy in values, num_ctas in values, num_worker_warps in values
             hints = Dict{Symbol,Any}(pairs((; occupancy, num_ctas, num_worker_warps)))
-            work(f, types, codegen_options(v"10.0", hints))
+            try
+                work(f, types, codegen_options(v"10.0", hints))
+            catch error
+                error isa InterruptException && rethrow()
+                sprint(showerror, error)
+            end
         end
     end
 end
@@ -19,13 +26,16 @@ end
     vector, matrix, halves = array("float32", 1), array("float32", 2), array("float16", 2)
 
     @compile_workload begin
-        precompile_intrinsics()
+        precompile_compiler()
+        aligned(alignment) = (T, N) -> dense_type(T, N; alignment)
         natively(f, types, options) = compile(f, types, options, Base.get_world_counter())
-        each_launch(natively, Float32, 32, 128)
-        each_launch(natively, Float16, 128, 128)
+        each_launch(natively, Workload.launches(aligned(128), Float32, 32))
+        each_launch(natively, Workload.launches(aligned(128), Float16, 128))
         # Interpreted methods call what compiled ones inline, and new types make them run.
-        each_launch(compile, Float32, 16, 64)
-        each_launch(compile, ct.BFloat16, 8, 32)
+        each_launch(compile, Workload.launches(aligned(64), Float32, 16))
+        each_launch(compile, Workload.launches(aligned(32), ct.BFloat16, 8))
+        each_launch(compile, Workload.typed_launches(aligned(64), 16))
+        each_launch(compile, Workload.refused_launches(aligned(64)))
 
         functions = python_interface()
         for (f, descriptions) in Any[

@@ -143,11 +143,100 @@ function noise(a, counts, tile)
     return
 end
 
-function literals(a, b, scale)
-    row = [scale, 0, 1, scale]
-    ct.store(a, 1, convert(ct.Tile{eltype(a)}, [row; row]))
+function views(a, b, c, tile)
+    i = ct.bid(1)
+    x = ct.load(@view(a[i:i+Int32(tile)]), 1, (tile,)) + ct.load(@view(a[3:10]), 1, (tile,))
+    windows = ct.eachtile(a, (tile,); step=(2,))
+    windows[i] = x + windows[i+Int32(1)]
+    rows = @view b[ct.arange(tile; start=1, step=2), i:i+Int32(3)]
+    y = ct.load(rows, (tile, 4); padding_mode=ZERO) + ct.load(transpose(b), (i, 1), (tile, 4))
+    ct.store(rows, ct.insert(y, (1, 2), repeat(ct.extract(y, (1, 1), (tile, 1)), 1, 2)))
+    ct.store(permutedims(c, (3, 1, 2)), (1, 1, i), reshape(y, (tile, 2, 2)); allow_tma=false)
+    return
+end
+
+function searches(a, counts, tile)
+    x = ct.load(a, (ct.bid(1), 1), (2, tile))
+    found = argmax(x; dims=2) .+ argmin(x; dims=2) .+ count(x .> 0; dims=(1, 2))
+    wanted = any(x .< minimum(x; dims=1); dims=2) .| all(isnan.(x); dims=2)
+    ct.store(counts, 1, dropdims(ifelse.(wanted, found, Int32(0)); dims=2))
+    ct.store(a, (1, 1), x .- mapreduce(abs, (p, q) -> p + q, x; dims=2, init=zero(eltype(a))))
+    ct.atomic_max(counts, ct.arange(tile), Int32(1))
+    return
+end
+
+"Loops that stay general, one with random numbers, and the ways out of a kernel."
+function exits(a, limit, tile)
+    ct.bid(1) > limit && return
+    ct.@assert limit > 0 "no limit"
+    x, i = zeros(Float32, tile), Int32(0)
+    for j in limit:Int32(-1):Int32(1)
+        x += ct.load(a, j, (tile,))
+    end
+    while true
+        i += Int32(1)
+        x += rand(Float32, (tile,))
+        sum(x) > limit && break
+    end
+    print("step ", i, ": ", x, "\n")
+    ct.store(a, i, x)
+    return
+end
+
+"Julia infers a helper without its constants first, on tiles of unknown shape, which is slow."
+function helper(a, b, j, shift, tile)
+    x = ct.load(b; index=(j, 1), shape=(tile, 1), padding_mode=ZERO)
+    w = reshape(ct.load(a, j, (tile,)), (tile, 1))
+    inside = reshape((j - Int32(1)) * Int32(tile) .+ ct.arange(tile) .< size(b, 1), (tile, 1))
+    y = convert(ct.Tile{Float32}, (x .- shift) .* w) + zeros(Float32, tile, 1)
+    y = ifelse.(inside, exp.(y .- maximum(y; dims=1)) ./ 2f0, 0f0)
+    ct.store(b; index=(j, 2), tile=convert(ct.Tile{eltype(b)}, y))
+    return sum(y; dims=1), ct.gather(a, ct.arange(tile)) .* w
+end
+
+function helped(a, b, tile)
+    total, x = helper(a, b, ct.bid(1), ct.load(a, 1, (1,)), tile)
+    ct.store(b, (1, 1), x .+ convert(ct.Tile{eltype(b)}, total / size(b, 1)))
+    return
+end
+
+function grids(a, counts, tile)
+    rows = reshape(ct.arange(tile; dtype=Int), (tile, 1))
+    columns = reshape(ct.arange(2; dtype=Int), (1, 2))
+    x = ct.load(reshape(a, (tile, 4)), (1, 1), (tile, 2))
+    for _ in 1:size(a, 1)
+        x = ifelse.(rand(Float32, (tile, 2)) .< 0.5f0, x, x + x)
+    end
+    ct.store(a, 1, reshape(x, (2tile,)))
+    ct.atomic_add(counts, (rows, columns), ct.gather(counts, (rows, columns)))
+    ct.atomic_store_add(counts, (1, 1), ones(Int32, tile, 2))
+    return
+end
+
+function literals(a, b, c, scale)
+    T, row = eltype(a), [scale, 0, 1, scale]
+    ct.store(a, 1, convert(ct.Tile{T}, [Float32[]; row; row]))
     corner = Float32[0 1; 1 0]
-    ct.store(b, (1, 1), convert(ct.Tile{eltype(b)}, [corner corner; corner corner]))
+    ct.store(b, (1, 1), convert(ct.Tile{T}, [corner corner; Float32[scale [2]; [3 4]] corner]))
+    ct.store(b, (1, 2), convert(ct.Tile{T}, cat(corner, corner; dims=(1, 2))))
+    ct.store(c, (1, 1, 1), convert(ct.Tile{T}, Float32[0 1; 1 0;;; 1 0; 0 1]))
+    ct.store(c, (1, 1, 2), convert(ct.Tile{T}, Int32[0 1; 1 0;;; 1 0; 0 1]))
+    ct.store(c, (1, 1, 3), convert(ct.Tile{T}, [0 1; 1 0;;; 1 0; 0 1]))
+    return
+end
+
+"Julia compiles a little for each element type: its constants, its conversions and its literals."
+function typed(a, b, value, tile)
+    T, i = eltype(a), ct.bid(1)
+    x = ct.load(a, i, (tile,); padding_mode=ZERO)
+    ct.store(a, i, ifelse.(x .< value, fill(one(T), (tile,)), x))
+    ct.store(a, 1, T[false, true, true, false])
+    ct.store(a, 2, [zeros(T, 2); ones(T, 2)])
+    ct.store(b, (1, 1), T[false true; true false])
+    if T !== Bool
+        y = max.(x .* T(2) .+ value, T <: Integer ? ct.arange(tile; dtype=T) : x)
+        ct.scatter(a, ct.arange(tile), y .- ct.gather(a, ct.arange(tile)) .+ sum(y; dims=1))
+    end
     return
 end
 
@@ -156,6 +245,11 @@ function copying(a, b)
     ct.store(b, ct.bid(1), ct.load(a, ct.bid(1), (16,)))
     return
 end
+
+# Reporting a mistake takes code of its own.
+odd_tile(a) = (ct.store(a, 1, ct.load(a, 1, (3,))); nothing)
+throwing(a) = throw(ArgumentError("always"))
+wrong_call(a) = (ct.store(a, 1, ct.load(a, 1, (4,)) .+ ct.load(a, 1, 4, 4)); nothing)
 
 "Each kernel with its argument types, for elements of type `T`. `array(T, rank)` makes a type."
 function launches(array, T, tile)
@@ -171,9 +265,22 @@ function launches(array, T, tile)
         turns => Any[matrix, integers, n],
         keywords => Any[vector, array(T, 3), n],
         noise => Any[vector, integers, n],
-        literals => Any[vector, matrix, Float32],
+        views => Any[vector, matrix, array(T, 3), n],
+        searches => Any[matrix, integers, n],
+        exits => Any[array(Float32, 1), Int32, n],
+        helped => Any[vector, matrix, n],
+        grids => Any[vector, array(Int32, 2), n],
+        literals => Any[vector, matrix, array(T, 3), Float32],
         copying => Any[vector, vector],
     ]
 end
+
+const ELEMENT_TYPES = (Bool, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64,
+                       Float16, ct.BFloat16, Float32, Float64)
+
+typed_launches(array, tile) =
+    Any[typed => Any[array(T, 1), array(T, 2), T, typeof(ct.Constant(tile))] for T in ELEMENT_TYPES]
+
+refused_launches(array) = Any[f => Any[array(Float32, 1)] for f in (odd_tile, throwing, wrong_call)]
 
 end

@@ -1,15 +1,13 @@
-# The front-end time of the kernels of the installed cuTile.jl's examples:
+# The front-end time of the kernels of the installed cuTile.jl's examples, or of its tests:
 #
 #     julia test/julia/latency.jl [runs]
+#     julia test/julia/latency.jl tests
 #
 # The examples run once, to learn their kernels' argument types. Then each kernel gets new processes,
 # in which it is the first kernel, or the second after a vector add.
+# A file of tests gets one new process, in which its kernels follow a vector add.
 
-include("setup.jl")
-pushfirst!(LOAD_PATH, joinpath(@__DIR__, "standins"))
-
-using TileTriton
-import cuTile
+include("../cutile_suite.jl")
 
 function load(file)
     namespace = Core.eval(Main, :(module $(gensym()) end))
@@ -19,19 +17,41 @@ end
 
 cpu_seconds() = (@ccall clock()::Clong) / 1e6
 
-"Print the CPU time of the last kernel. Each is a file, a name and a tuple type, as text."
-function measure(kernels)
-    seconds = 0.0
-    for (file, name, signature) in Iterators.partition(kernels, 3)
-        f = invokelatest(getglobal, load(file), Symbol(name))
-        types = Any[eval(Meta.parse(signature)).parameters...]
-        options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
-        start = cpu_seconds()
-        TileTriton.compile(f, types, options)
-        seconds = cpu_seconds() - start
-    end
-    println(seconds)
+function seconds(@nospecialize(f), @nospecialize(signature))
+    types = Any[signature.parameters...]
+    options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
+    start = cpu_seconds()
+    TileTriton.compile(f, types, options)
+    return cpu_seconds() - start
 end
+
+"A kernel as text is a file, a name and a tuple type."
+seconds((file, name, signature)) =
+    seconds(invokelatest(getglobal, load(file), Symbol(name)), eval(Meta.parse(signature)))
+
+const VADD = let vector = TileTriton.dense_type(Float32, 1)
+    signature = Tuple{vector,vector,vector,typeof(cuTile.Constant(1024))}
+    [abspath(@__DIR__, "../../examples/vadd.jl"), "vadd", repr(signature)]
+end
+
+"Run a file of tests, and print the time of each kernel that cuTile takes."
+function measure_tests(name)
+    seconds(VADD)
+    times = IdDict{Any,Float64}()
+    cuTile.compile_hook[] = function (@nospecialize(f), @nospecialize(signature))
+        key = Tuple{typeof(f),signature}
+        haskey(times, key) || (times[key] = seconds(f, signature))
+    end
+    redirect_stdout(() -> run_file(name, "cpu", ""), devnull)
+    foreach(println, values(times))
+end
+
+function in_new_process(arguments)
+    command = `$(Base.julia_cmd()) --project=$(Base.active_project()) $(@__FILE__) $arguments`
+    return round.(parse.(Float64, readlines(command)); digits=2)
+end
+
+summary_of(times) = rpad("$(sort(times)[cld(end, 2)]) ($(maximum(times)))", 13)
 
 "Each kernel that an example launches, with the types of its first launch."
 function kernels_of(file)
@@ -41,24 +61,29 @@ function kernels_of(file)
     return unique(kernel -> kernel[2], kernels)
 end
 
-function statistics(kernels, runs)
-    command = `$(Base.julia_cmd()) --project=$(Base.active_project()) $(@__FILE__) measure $kernels`
-    times = sort!([round(parse(Float64, readchomp(command)); digits=2) for _ in 1:runs])
-    return rpad("$(times[cld(runs, 2)]) ($(last(times)))", 13)
-end
-
-function main(runs=5)
-    install_shim!()
-    vector = TileTriton.dense_type(Float32, 1)
-    signature = Tuple{vector,vector,vector,typeof(cuTile.Constant(1024))}
-    vadd = [abspath(@__DIR__, "../../examples/vadd.jl"), "vadd", repr(signature)]
-    files = readdir(pkgdir(cuTile, "examples"); join=true)
-    filter!(file -> endswith(file, ".jl") && basename(file) != "benchmarks.jl", files)
-    println("Seconds of CPU time: median (maximum)")
-    for file in files, kernel in invokelatest(kernels_of, file)
-        println(rpad(kernel[2], 32), "first ", statistics(kernel, runs),
-                "second ", statistics([vadd; kernel], runs))
+function report_examples(runs=5)
+    last_of(kernels) = summary_of([last(in_new_process(["kernels"; kernels])) for _ in 1:runs])
+    for name in filter(is_example, files()), kernel in kernels_of(folder_of(name) * ".jl")
+        println(rpad(kernel[2], 32), "first ", last_of(kernel), "second ", last_of([VADD; kernel]))
     end
 end
 
-get(ARGS, 1, "") == "measure" ? measure(ARGS[2:end]) : main(parse.(Int, ARGS)...)
+function report_tests()
+    row(name, times) = println(rpad(name, 32), summary_of(times), length(times), " kernels")
+    everything = Float64[]
+    for name in filter(!is_example, files())
+        times = in_new_process(["file", name])
+        isempty(times) || row(name, times)
+        append!(everything, times)
+    end
+    row("all", everything)
+end
+
+if get(ARGS, 1, "") == "kernels"
+    foreach(println ∘ seconds, Iterators.partition(ARGS[2:end], 3))
+elseif get(ARGS, 1, "") == "file"
+    measure_tests(ARGS[2])
+else
+    println("Seconds of CPU time: median (maximum)")
+    ARGS == ["tests"] ? report_tests() : report_examples(parse.(Int, ARGS)...)
+end
