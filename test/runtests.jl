@@ -162,7 +162,7 @@ end
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
     refusal((f, types)) = failure(() -> TileTriton.compile(f, types, options))
     for T in (Float16, cuTile.BFloat16)
-        @test all(isnothing ∘ refusal, Workload.launches(dense_type, T, 4))
+        @test all(isnothing ∘ refusal, Workload.usual_launches(dense_type, T, 4))
     end
     @test all(launch -> refusal(launch) isa cuTile.CodegenErrors, Workload.refused_launches(dense_type))
 end

@@ -30,10 +30,10 @@ end
         aligned(alignment) = (T, N) -> dense_type(T, N; alignment)
         natively(f, types, options) = compile(f, types, options, Base.get_world_counter())
         each_launch(natively, Workload.launches(aligned(128), Float32, 32))
-        each_launch(natively, Workload.launches(aligned(128), Float16, 128))
+        each_launch(natively, Workload.usual_launches(aligned(128), Float16, 128))
         # Interpreted methods call what compiled ones inline, and new types make them run.
         each_launch(compile, Workload.launches(aligned(64), Float32, 16))
-        each_launch(compile, Workload.launches(aligned(32), ct.BFloat16, 8))
+        each_launch(compile, Workload.usual_launches(aligned(32), ct.BFloat16, 8))
         each_launch(compile, Workload.typed_launches(aligned(64), 16))
         each_launch(compile, Workload.refused_launches(aligned(64)))
 

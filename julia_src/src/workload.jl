@@ -251,8 +251,8 @@ odd_tile(a) = (ct.store(a, 1, ct.load(a, 1, (3,))); nothing)
 throwing(a) = throw(ArgumentError("always"))
 wrong_call(a) = (ct.store(a, 1, ct.load(a, 1, (4,)) .+ ct.load(a, 1, 4, 4)); nothing)
 
-"Each kernel with its argument types, for elements of type `T`. `array(T, rank)` makes a type."
-function launches(array, T, tile)
+"The most usual kernels with their argument types, for elements of type `T`. `array(T, rank)` makes a type."
+function usual_launches(array, T, tile)
     n, vector, matrix, integers = typeof(ct.Constant(tile)), array(T, 1), array(T, 2), array(Int32, 1)
     return Any[
         elementwise => Any[vector, vector, T, n],
@@ -265,13 +265,20 @@ function launches(array, T, tile)
         turns => Any[matrix, integers, n],
         keywords => Any[vector, array(T, 3), n],
         noise => Any[vector, integers, n],
+        copying => Any[vector, vector],
+    ]
+end
+
+function launches(array, T, tile)
+    n, vector, matrix = typeof(ct.Constant(tile)), array(T, 1), array(T, 2)
+    return Any[
         views => Any[vector, matrix, array(T, 3), n],
-        searches => Any[matrix, integers, n],
+        searches => Any[matrix, array(Int32, 1), n],
         exits => Any[array(Float32, 1), Int32, n],
         helped => Any[vector, matrix, n],
         grids => Any[vector, array(Int32, 2), n],
         literals => Any[vector, matrix, array(T, 3), Float32],
-        copying => Any[vector, vector],
+        usual_launches(array, T, tile)...,
     ]
 end
 

@@ -17,12 +17,13 @@ end
 
 cpu_seconds() = (@ccall clock()::Clong) / 1e6
 
+"The CPU time of a kernel, and how much of it was Julia's garbage collector."
 function seconds(@nospecialize(f), @nospecialize(signature))
     types = Any[signature.parameters...]
     options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
-    start = cpu_seconds()
+    start, collected = cpu_seconds(), Base.gc_time_ns()
     TileTriton.compile(f, types, options)
-    return cpu_seconds() - start
+    return cpu_seconds() - start, (Base.gc_time_ns() - collected) / 1e9
 end
 
 "A kernel as text is a file, a name and a tuple type."
@@ -37,21 +38,27 @@ end
 "Run a file of tests, and print the time of each kernel that cuTile takes."
 function measure_tests(name)
     seconds(VADD)
-    times = IdDict{Any,Float64}()
+    times = IdDict{Any,NTuple{2,Float64}}()
     cuTile.compile_hook[] = function (@nospecialize(f), @nospecialize(signature))
         key = Tuple{typeof(f),signature}
         haskey(times, key) || (times[key] = seconds(f, signature))
     end
     redirect_stdout(() -> run_file(name, "cpu", ""), devnull)
-    foreach(println, values(times))
+    foreach(report, values(times))
 end
+
+report(times) = println(join(times, " "))
 
 function in_new_process(arguments)
     command = `$(Base.julia_cmd()) --project=$(Base.active_project()) $(@__FILE__) $arguments`
-    return round.(parse.(Float64, readlines(command)); digits=2)
+    return [parse.(Float64, split(line)) for line in readlines(command)]
 end
 
-summary_of(times) = rpad("$(sort(times)[cld(end, 2)]) ($(maximum(times)))", 13)
+function summary_of(times)
+    totals = sort!(first.(times))
+    figures = totals[cld(end, 2)], last(totals), maximum(((total, gc),) -> total - gc, times)
+    return rpad(join(round.(figures; digits=2), ", "), 19)
+end
 
 "Each kernel that an example launches, with the types of its first launch."
 function kernels_of(file)
@@ -70,7 +77,7 @@ end
 
 function report_tests()
     row(name, times) = println(rpad(name, 32), summary_of(times), length(times), " kernels")
-    everything = Float64[]
+    everything = Vector{Float64}[]
     for name in filter(!is_example, files())
         times = in_new_process(["file", name])
         isempty(times) || row(name, times)
@@ -80,10 +87,10 @@ function report_tests()
 end
 
 if get(ARGS, 1, "") == "kernels"
-    foreach(println ∘ seconds, Iterators.partition(ARGS[2:end], 3))
+    foreach(report ∘ seconds, Iterators.partition(ARGS[2:end], 3))
 elseif get(ARGS, 1, "") == "file"
     measure_tests(ARGS[2])
 else
-    println("Seconds of CPU time: median (maximum)")
+    println("Seconds of CPU time: median, maximum, maximum without garbage collection")
     ARGS == ["tests"] ? report_tests() : report_examples(parse.(Int, ARGS)...)
 end
