@@ -38,12 +38,14 @@ end
 "Run a file of tests, and print the time of each kernel that cuTile takes."
 function measure_tests(name)
     seconds(VADD)
-    times = IdDict{Any,NTuple{2,Float64}}()
-    cuTile.compile_hook[] = function (@nospecialize(f), @nospecialize(signature))
-        key = Tuple{typeof(f),signature}
-        haskey(times, key) || (times[key] = seconds(f, signature))
+    times, world = IdDict{Any,NTuple{2,Float64}}(), Base.get_world_counter()
+    # Not cuTile's `compile_hook`, which the tests of its `@device_code_*` macros clear.
+    @eval function TileTriton.announce(@nospecialize(f), types::Vector{Any})
+        key = Tuple{typeof(f),types...}
+        haskey($times, key) || ($times[key] = seconds(f, Tuple{types...}))
+        return Base.invoke_in_world($world, TileTriton.announce, f, types)
     end
-    redirect_stdout(() -> run_file(name, "cpu", ""), devnull)
+    redirect_stdout(() -> invokelatest(run_file, name, "cpu", ""), devnull)
     foreach(report, values(times))
 end
 
