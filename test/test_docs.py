@@ -14,7 +14,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "DEVDOCS.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^(?:<!-- needs: ([\w, ]+) -->\n)?```(python|julia)\n(.*?)^```", re.M | re.S)
+BLOCK = re.compile(r"^(?:<!-- needs: ([\w, ]+) -->\n)?```(python|julia|sh)\n(.*?)^```", re.M | re.S)
 
 
 def samples(page, language):

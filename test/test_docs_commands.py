@@ -13,7 +13,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from test_docs import PAGES, ROOT
+from test_docs import PAGES, ROOT, samples
 
 from tiletriton.runtime.devices import why_no_gpu
 
@@ -40,8 +40,8 @@ def test_on_a_gpu():
 
 
 def commands():
-    text = "".join(page.read_text() for page in PAGES).replace("\\\n", " ")
-    for line in "".join(re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S)).splitlines():
+    script = "".join(code for page in PAGES for _, code in samples(page, "sh"))
+    for line in script.replace("\\\n", " ").splitlines():
         line = line.partition("  #")[0].strip()
         yield from [line] if line.startswith("cd ") else line.split(" && ")
 
@@ -71,17 +71,13 @@ def run(command, folder=ROOT, gpu=False):
 
 
 @pytest.fixture
-def suite(tmp_path):
+def suite(command, tmp_path):
     """Two cases, in one of the folders that upstream's suites have."""
-
-    def write(command):
-        for name in ("test", "tests/ops", "tests/suites"):
-            (tmp_path / name).mkdir(parents=True)
-        folder = "tests/ops" if "tests/ops" in command else "test"
-        (tmp_path / folder / "test_double.py").write_text(SUITE)
-        return tmp_path
-
-    return write
+    for name in ("test", "tests/ops", "tests/suites"):
+        (tmp_path / name).mkdir(parents=True)
+    folder = "tests/ops" if "tests/ops" in command else "test"
+    (tmp_path / folder / "test_double.py").write_text(SUITE)
+    return tmp_path
 
 
 @each_command(r"^pip install")
@@ -119,7 +115,7 @@ def test_our_commands(command, tmp_path):
 @each_command(r"pytest -p ")
 def test_the_plugin(command, suite):
     pytest.importorskip("torch")
-    status, output = run(command, suite(command))
+    status, output = run(command, suite)
     assert status == 0, output
     assert " 1 passed" in output
 
@@ -129,7 +125,7 @@ def test_the_plugin(command, suite):
 def test_the_sanitizer(command, suite):
     if why_no_gpu() or not shutil.which("compute-sanitizer"):
         pytest.skip("needs a GPU and compute-sanitizer")
-    status, output = run(command, suite(command), gpu=True)
+    status, output = run(command, suite, gpu=True)
     assert status == 0, output
     assert " 1 passed" in output
     assert "ERROR SUMMARY: 0 errors" in output

@@ -82,7 +82,7 @@ function report_tests()
     everything = Vector{Float64}[]
     for name in filter(!is_example, files())
         times = in_new_process(["file", name])
-        isempty(times) || row(name, times)
+        row(name, times)
         append!(everything, times)
     end
     row("all", everything)
