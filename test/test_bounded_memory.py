@@ -96,8 +96,10 @@ def test_100000_launches():
         # One launch in five is new.
         tiletriton.launch(scale, 4, x, y, 2.0 if number % 5 else float(number))
     np.testing.assert_array_equal(y.get(), 2 * ramp())
-    assert resident_mb() - before[0] < 16
     assert cupy.get_default_memory_pool().total_bytes() == before[1]
+    # compute-sanitizer keeps a record of each launch, in this process.
+    if "NV_SANITIZER_INJECTION_PORT_BASE" not in os.environ:
+        assert resident_mb() - before[0] < 16
 
 
 @pytest.mark.gpu
