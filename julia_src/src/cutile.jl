@@ -118,7 +118,7 @@ end
 "Compile the emitter of each intrinsic and each kind of region, whether the workload has it or not."
 function precompile_compiler()
     for emitter in (ct.emit_if_op!, ct.emit_for_op!, ct.emit_loop_op!, ct.emit_while_op!)
-        precompile(only(methods(emitter)).sig)
+        foreach(method -> precompile(method.sig), methods(emitter))
     end
     for name in names(ct.Intrinsics; all=true)
         (intrinsic = getglobal(ct.Intrinsics, name)) isa Function || continue

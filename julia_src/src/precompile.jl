@@ -14,7 +14,7 @@ function each_launch(work, launches)
                 work(f, types, codegen_options(v"10.0", hints))
             catch error
                 error isa InterruptException && rethrow()
-                sprint(showerror, error)
+                sprint(showerror, error)  # Compiles the report of such an error.
             end
         end
     end
