@@ -89,16 +89,18 @@ def resident_mb():
 def test_100000_launches():
     import cupy
 
+    # compute-sanitizer keeps a record of each launch in this process: 160 KB under racecheck.
+    sanitized = "NV_SANITIZER_INJECTION_PORT_BASE" in os.environ
+    count = 2000 if sanitized else 100_000
     x, y = cupy.asarray(ramp()), cupy.asarray(ramp())
-    for number in range(100_000):
-        if number == 10_000:
+    for number in range(count):
+        if number == count // 10:
             before = resident_mb(), cupy.get_default_memory_pool().total_bytes()
         # One launch in five is new.
         tiletriton.launch(scale, 4, x, y, 2.0 if number % 5 else float(number))
     np.testing.assert_array_equal(y.get(), 2 * ramp())
     assert cupy.get_default_memory_pool().total_bytes() == before[1]
-    # compute-sanitizer keeps a record of each launch, in this process.
-    if "NV_SANITIZER_INJECTION_PORT_BASE" not in os.environ:
+    if not sanitized:
         assert resident_mb() - before[0] < 16
 
 
