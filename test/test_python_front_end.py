@@ -1,6 +1,7 @@
 """cuTile Python's kinds of arguments, its versions, and the shim."""
 
 import dataclasses
+import importlib.util
 import sys
 import types
 from typing import Annotated, NamedTuple
@@ -111,6 +112,35 @@ def test_the_shim_reaches_and_leaves_modules_that_import_launch_by_name(monkeypa
         tiletriton.uninstall_shim()
     assert (x == 1).all()
     assert library.run is ct.launch is native
+
+
+def test_the_shim_leaves_lazy_modules_unloaded(monkeypatch, tmp_path):
+    touched = []
+
+    class Proxy:
+        @property
+        def __class__(self):
+            touched.append("proxy")
+            return types.ModuleType
+
+    class OnDemand(types.ModuleType):
+        @property
+        def __dict__(self):
+            touched.append("on demand")
+            return {}
+
+    (tmp_path / "optional.py").write_text("raise ImportError('this part is not installed')")
+    spec = importlib.util.spec_from_file_location("optional", tmp_path / "optional.py")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    lazy = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(lazy)
+    for name, module in [("optional", lazy), ("proxy", Proxy()), ("on_demand", OnDemand("a"))]:
+        monkeypatch.setitem(sys.modules, name, module)
+    tiletriton.install_shim()
+    tiletriton.uninstall_shim()
+    assert not touched
+    with pytest.raises(ImportError, match="not installed"):
+        vars(lazy)
 
 
 def test_the_shim_raises_cutiles_own_errors(shim):

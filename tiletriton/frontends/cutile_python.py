@@ -311,8 +311,11 @@ class PythonKernel(Source):
 
 def _swap(old: object, new: object) -> None:
     for module in list(sys.modules.values()):
-        if isinstance(module, ModuleType) and vars(module).get("__package__") != "tiletriton":
-            names = vars(module)
+        # `isinstance` and `vars` would load a lazy module, such as CuPy's `cupyx`.
+        if not issubclass(type(module), ModuleType):
+            continue
+        names = vars(ModuleType)["__dict__"].__get__(module)
+        if names.get("__package__") != "tiletriton":
             names.update({name: new for name, value in list(names.items()) if value is old})
 
 
