@@ -179,6 +179,18 @@ TileTriton.KNOWN_RELEASE && @testset "the workload's results survive loading" be
     @test invokelatest(cuTile.BFloat16, 0.5) == 0.5  # Kept code for this would not link.
 end
 
+@testset "no walk over a kernel's uses is left to the interpreter" begin
+    noise(a) = (cuTile.store(a, 1, randn(eltype(a), (8,))); nothing)
+    options = TileTriton.codegen_options(v"9.0", Dict{Symbol,Any}())
+    for T in (Float16, cuTile.BFloat16, Float64)
+        TileTriton.compile(noise, Any[dense_type(T, 1)], options)
+    end
+    walk = which(cuTile.IRStructurizer.walk_uses!, (Any, cuTile.IRStructurizer.Block))
+    codes = mapreduce(TileTriton.current_code, vcat, Base.specializations(walk))
+    interpreter = unsafe_load(cglobal(:jl_fptr_interpret_call_addr, Ptr{Cvoid}))
+    @test !isempty(codes) && isempty([code.def for code in codes if code.invoke == interpreter])
+end
+
 @testset "an overlay added $order loading replaces the one that the workload saw" for order in (:before, :after)
     steps = ["Base.Experimental.@overlay ct.cuTileMethodTable Base.tanh(x::Float32) = x", "using TileTriton"]
     script = """

@@ -127,6 +127,17 @@ function precompile_compiler()
     end
 end
 
+"""
+cuTile walks a whole kernel for each value that it replaces, and that walk is specialized on the type
+of the replacement. Interpreted, it would be most of a large kernel's time. Compile it for each literal.
+"""
+function precompile_replacements(f, types, literal_types)
+    structured, _ = only(ct.code_structured(f, types; optimize=false))
+    for T in literal_types
+        ct.replace_uses!(structured.entry, Core.SSAValue(0), zero(T))
+    end
+end
+
 new_seed() = ct.KernelState().seed
 
 "Tell the `@device_code_*` macros of a kernel."

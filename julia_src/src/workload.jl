@@ -246,6 +246,16 @@ function copying(a, b)
     return
 end
 
+"A branch and two loops, with little in them."
+function regions(a)
+    for j in Int32(1):size(a, 1)
+        j > a[1] && (a[j] = j)
+    end
+    while a[1] == 0
+    end
+    return
+end
+
 # Reporting a mistake takes code of its own.
 odd_tile(a) = (ct.store(a, 1, ct.load(a, 1, (3,))); nothing)
 throwing(a) = throw(ArgumentError("always"))
