@@ -27,7 +27,9 @@ end
 
     @compile_workload begin
         precompile_compiler()
-        precompile_replacements(Workload.regions, Tuple{dense_type(Int32, 1)}, Workload.ELEMENT_TYPES)
+        each_launch([Workload.regions => Any[dense_type(Int32, 1)]]) do f, types, _
+            precompile_replacements(f, Tuple{types...}, Workload.ELEMENT_TYPES)
+        end
         aligned(alignment) = (T, N) -> dense_type(T, N; alignment)
         natively(f, types, options) = compile(f, types, options, Base.get_world_counter())
         each_launch(natively, Workload.launches(aligned(128), Float32, 32))
