@@ -9,6 +9,7 @@ from typing import Any
 
 from tiletriton.api import check_options, dispatcher_attribute, dispatcher_for
 from tiletriton.base.errors import ArgumentError, FrontEndError, TileTritonError
+from tiletriton.dispatch import observers
 from tiletriton.dispatch.dispatcher import Dispatcher
 from tiletriton.frontends import cutile_python
 from tiletriton.runtime.operators import eagerly, is_compiling
@@ -16,8 +17,8 @@ from tiletriton.runtime.operators import eagerly, is_compiling
 _options: dict[str, Any] = {}
 _attribute = dispatcher_attribute(_options)
 _hooks = ExitStack()
-#: Hears of each launch that cuTile's front end lets through. One that we refuse has no dispatcher.
-observer: Callable[[Dispatcher | None, Sequence[object]], None] | None = None
+#: Hears of each launch that tiletriton refuses, and cuTile's front end would not.
+on_refusal: Callable[[], None] | None = None
 
 
 def install_shim(**options: Any) -> None:
@@ -57,7 +58,7 @@ def _launch(
         return
     try:
         dispatcher = getattr(kernel, _attribute, None)
-        if dispatcher is None or observer or type(args) is not tuple:
+        if dispatcher is None or on_refusal or type(args) is not tuple:
             dispatcher = _prepare(stream, grid, kernel, args, programmatic_dependent_launch)
         dispatcher.launch(grid, args, stream, programmatic_dependent_launch)
         return
@@ -73,16 +74,15 @@ def _prepare(
 ) -> Dispatcher:
     if not isinstance(args, tuple | list):
         raise ArgumentError(f"a kernel's arguments come in a tuple, not a {type(args).__name__}")
-    if not observer:
+    if not on_refusal:
         return dispatcher_for(kernel, _options)
     try:
         dispatcher = dispatcher_for(kernel, _options)
         dispatcher.find(grid, args, stream, dependent)
     except TileTritonError as error:
         if error.__cause__ is None or not isinstance(error, FrontEndError | ArgumentError):
-            observer(None, args)
+            on_refusal()
         raise
-    observer(dispatcher, args)
     return dispatcher
 
 
@@ -100,7 +100,13 @@ def _time(
     if ready is None:
         return 0.0
     device, times = ready.template.device, []
-    ready.submit(lambda on: times.append(device.time(ready.run, on, flush_cache=flush_l2)), stream)
+
+    def time(handle: int) -> None:
+        times.append(device.time(ready.run, handle, flush_cache=flush_l2))
+
+    # An observer's own work would decide which candidate wins.
+    with observers.paused():
+        ready.submit(time, stream)
     if device.target is None:
         # The tuner repeats a launch until its time settles, which the CPU executor's never does.
         # It makes a new kernel of each candidate, so each keeps its first time.

@@ -53,14 +53,15 @@ def script(tmp_path):
 
 
 def test_run_takes_an_unmodified_script_and_its_arguments(script):
-    done = command("run", script, 1, "--help", "--", "a b")
-    assert (done.returncode, done.stderr) == (0, "")
+    done = command("run", "--cpu", "--target=H100", script, 1, "--help", "--", "a b")
+    notice = "tiletriton: the CPU stands in for an sm_90 GPU, so times mean nothing\n"
+    assert (done.returncode, done.stderr) == (0, notice)
     assert done.stdout == "[21, 21, 21, 21] ['--help', '--', 'a b']\n"
 
 
 def test_run_reports_our_errors_in_one_line(script):
-    done = command("run", script, -1)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    done = command("run", "--cpu", script, -1)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 2)
     assert f"{script}:11: " in done.stderr
     assert "negative" in done.stderr
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 from launch_kernels import increment, ramp, scale
@@ -14,15 +14,16 @@ from tiletriton.base import settings
 from tiletriton.cli import compare, main
 from tiletriton.runtime.devices import default_target
 from tiletriton.tuning import comparison, tileiras
-from tiletriton.tuning.comparison import Plan, Row
+from tiletriton.tuning.comparison import Row
 from tiletriton.tuning.timing import Effort, Timing
 
 
 @pytest.fixture
 def rows(monkeypatch, tmp_path):
     """Compares one warp with two, and gives the rows so far."""
-    plan = Plan({"num_warps": 1}, {"num_warps": 2}, str(ledger := tmp_path / "ledger"))
-    monkeypatch.setenv(settings.COMPARISON, json.dumps(asdict(plan)))
+    entry = compare.Comparer.entry([{"num_warps": 1}, {"num_warps": 2}], str(tmp_path / "ledger"))
+    monkeypatch.setenv(settings.OBSERVERS, json.dumps([entry]))
+    ledger = tmp_path / "ledger"
     monkeypatch.setattr(comparison, "EFFORT", Effort(2, 2))
     return lambda: [Row(**json.loads(line)) for line in ledger.read_text().splitlines()]
 

@@ -140,6 +140,14 @@ def word_of(value: Flat) -> Word:
     return value.pointer if isinstance(value, Array) else value
 
 
+def with_words(values: Sequence[Flat], words: Sequence[Word]) -> list[Flat]:
+    """The arguments of a repeated launch."""
+    return [
+        value._replace(pointer=word) if isinstance(value, Array) and isinstance(word, int) else word
+        for value, word in zip(values, words, strict=True)
+    ]
+
+
 class Step(NamedTuple):
     """How one Python object was reached from the arguments, and what it was."""
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from tiletriton.base.errors import ArgumentError
 
-#: Carries the plan of `tiletriton compare` to the processes of its program.
-COMPARISON = "_TILETRITON_COMPARISON"
+#: A command passes these to the processes of its program: who hears of its launches, and the chip
+#: that the CPU stands in for.
+OBSERVERS, STAND_IN = "_TILETRITON_OBSERVERS", "_TILETRITON_STAND_IN"
 _MAX_DEFAULT_WORKERS = 16
 
 
@@ -51,8 +52,12 @@ def verify() -> bool:
     return _flag("TILETRITON_VERIFY")
 
 
-def comparison() -> str | None:
-    return os.environ.get(COMPARISON)
+def observers() -> str | None:
+    return os.environ.get(OBSERVERS)
+
+
+def stand_in() -> str | None:
+    return os.environ.get(STAND_IN)
 
 
 def compile_timeout() -> int:

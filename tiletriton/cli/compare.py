@@ -5,19 +5,17 @@ from __future__ import annotations
 import json
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
-from argparse import REMAINDER, ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tiletriton.api import check_options
-from tiletriton.base import settings
 from tiletriton.base.codec import replace_file
 from tiletriton.base.errors import ArgumentError, CompileError, DeviceError, FileError
+from tiletriton.dispatch.observers import Launch, Observer
+from tiletriton.harness import program
 from tiletriton.runtime.devices import default_target, why_no_gpu
 from tiletriton.tuning import tileiras
 
@@ -32,33 +30,41 @@ def configure(parser: ArgumentParser) -> None:
     add("--options", default="default", help="ours, such as num_warps=8,tma=False or tune=True")
     add("--against", default="tileiras", help="tileiras (the default), default, or other options")
     add("--json", type=Path, default=Path("compare.json"), help="default: %(default)s")
-    add("-m", dest="module", nargs=REMAINDER, help="run a module, such as pytest, and no script")
-    add("words", metavar="SCRIPT [ARGS ...]", nargs=REMAINDER, help="a .py or .jl file")
-    parser.usage = (
-        "%(prog)s [-h] [--options O] [--against O] [--json F] (SCRIPT | -m MODULE) [ARGS]"
-    )
-    parser.set_defaults(refuse=parser.error)
+    program.configure(parser, chooses_device=False)
+
+
+class Comparer(Observer):
+    """Its settings are the two contenders. It records a `Row` for each distinct launch."""
+
+    def __init__(self, settings: Sequence[Contender], ledger: str) -> None:
+        from tiletriton.tuning.comparison import Comparison, Plan
+
+        super().__init__(settings, ledger)
+        self._comparison = Comparison(Plan(settings[0], settings[1], ledger))
+
+    def observe(self, launch: Launch, proceed: Callable[[], None]) -> None:
+        kernel, values, grid, stream = launch
+        if kernel.device.target:
+            row = self._comparison.observe(
+                kernel.job, kernel.device, stream, values, grid, kernel.name
+            )
+            if row:
+                self.record(asdict(row))
+        proceed()
 
 
 def run(arguments: Namespace) -> int:
     """The status is the program's."""
-    from tiletriton.tuning.comparison import Plan, Row
+    from tiletriton.tuning.comparison import Row
 
-    if not (arguments.module or arguments.words):
-        arguments.refuse("the script is missing")
+    named = program.Program.named_by(arguments)
     ours, baseline = _contender(arguments.options), _contender(arguments.against)
     _check_machine(needs_tileiras=None in (ours, baseline))
     if not os.access(arguments.json.parent, os.W_OK) or arguments.json.is_dir():
         raise FileError(f"can't write {arguments.json}")
-    program = [*["-m"] * bool(arguments.module), *(arguments.module or ()), *arguments.words]
-    with tempfile.NamedTemporaryFile("r") as ledger:
-        plan = {settings.COMPARISON: json.dumps(asdict(Plan(ours, baseline, ledger.name)))}
-        command = [sys.executable, "-m", "tiletriton", "run", *program]
-        try:
-            return subprocess.call(command, env=os.environ | plan)
-        finally:
-            found = [Row(**json.loads(line)) for line in ledger]
-            _report(list({row.key: row for row in found}.values()), arguments)
+    status, records = named.observe(Comparer, [ours, baseline])
+    _report(list({each["key"]: Row(**each) for each in records}.values()), arguments)
+    return status
 
 
 def _contender(text: str) -> Contender:

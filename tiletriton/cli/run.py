@@ -1,52 +1,33 @@
-"""Run an unmodified cuTile script, in Python or Julia, with tiletriton as its back end."""
+"""Run an unmodified cuTile program, in Python or Julia. With no GPU, the CPU stands in."""
 
 from __future__ import annotations
 
-import importlib.util
-import runpy
-import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+import os
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tiletriton.base.errors import FileError
-from tiletriton.julia.script import become_julia
-from tiletriton.shim import install_shim
+from tiletriton.harness import program
+from tiletriton.harness.dump import Dump
 
 
 def configure(parser: ArgumentParser) -> None:
-    # One list, as argparse would drop a `--` that follows a positional of its own.
-    parser.add_argument(
-        "words", metavar="SCRIPT [ARGS ...]", nargs=REMAINDER, help="a .py or .jl file"
-    )
-    parser.add_argument("-m", dest="module", nargs=REMAINDER, help="a Python module, and no script")
-    parser.usage = "%(prog)s [-h] (SCRIPT | -m MODULE) [ARGS ...]"
-    parser.set_defaults(refuse=parser.error)
+    dumps = "save each launched kernel's bytecode, stages and report there"
+    parser.add_argument("--dump", metavar="DIR", type=Path, help=dumps)
+    program.configure(parser)
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.module:
-        return _run_module(*arguments.module, *arguments.words)
-    if not arguments.words:
-        arguments.refuse("the script is missing")
-    script, words = Path(arguments.words[0]).absolute(), arguments.words[1:]
+    named = program.Program.named_by(arguments)
+    if arguments.dump:
+        os.environ.update(program.observed_by(Dump, _made(arguments.dump), os.devnull))
+    named.run_here()
+    return 0
+
+
+def _made(folder: Path) -> str:
     try:
-        script.open("rb").close()
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise FileError(f"can't read {arguments.words[0]}: {error.strerror}") from error
-    if script.suffix == ".jl":
-        become_julia(script, words)
-    install_shim()
-    sys.argv[1:] = words
-    sys.path.insert(0, str(script.resolve().parent))
-    runpy.run_path(str(script), run_name="__main__")
-    return 0
-
-
-def _run_module(name: str, *words: str) -> int:
-    sys.path.insert(0, str(Path.cwd()))
-    if not name.partition(".")[0] or not importlib.util.find_spec(name.partition(".")[0]):
-        raise FileError(f"there is no module {name}")
-    install_shim()
-    sys.argv[1:] = words
-    runpy.run_module(name, run_name="__main__", alter_sys=True)
-    return 0
+        raise FileError(f"can't make the folder {folder}: {error.strerror}") from error
+    return str(folder.absolute())

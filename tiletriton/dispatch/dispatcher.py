@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from tiletriton.abi.arguments import ArrayList, Call
+from tiletriton.abi.arguments import HOST, ArrayList, Call
 from tiletriton.abi.grid import Grid, parse_grid
 from tiletriton.abi.kernel import Binary, Program
 from tiletriton.abi.signature import Bound
@@ -17,7 +17,7 @@ from tiletriton.dispatch.inline_cache import InlineCache, Ready, Template
 from tiletriton.dispatch.placement import device_at
 from tiletriton.runtime import operators
 from tiletriton.runtime.device import Device, Loaded
-from tiletriton.runtime.devices import default_place
+from tiletriton.runtime.devices import default_place, stand_in
 
 _MAX_GUARDS = 32
 _current_operator = operators.current.get
@@ -111,6 +111,9 @@ class Dispatcher(ABC):
     ) -> Ready:
         sizes = parse_grid(grid)
         call, bound, device, loaded, validity = self.select(args, sizes, stream)
+        if stream is not None and call.place == HOST and stand_in():
+            label = call.arrays[0].label
+            raise ArgumentError(f"the launch names a GPU's stream, and {label} is on the host")
         template = Template(device, loaded, bound)
         ready = template.ready(template.words, (sizes, bool(dependent)))
         # With no array to decide it, the device is the thread's current one, which may change.

@@ -23,6 +23,7 @@ from tiletriton.base.lru import LRUCache
 from tiletriton.base.options import Options, plain
 from tiletriton.base.targets import Target
 from tiletriton.dispatch.dispatcher import Dispatcher, Selection, Validity, device_for
+from tiletriton.dispatch.observers import Observed, Variant
 from tiletriton.dispatch.placement import device_at
 from tiletriton.driver import cache, pipeline
 from tiletriton.driver.job import Job
@@ -128,7 +129,7 @@ class JitDispatcher(Dispatcher):
         tuning = None
         if self._request.tune:
             tuning = device_at(place or default_place()), winners.size_class(call.arrays)
-        names = tuple(name for each in bound.bindings for name in flat_names(each))
+        names = _flat_names(bound)
         return Example(job, signature, tuning, place != HOST or target is not None, names)
 
     def code(self, stage: str, after: str | None) -> str:
@@ -143,12 +144,10 @@ class JitDispatcher(Dispatcher):
         device = device_for(call)
         if device.target and wanted and wanted.name != device.target.name:
             raise ArgumentError(f"the kernel is for {wanted}, and the GPU is {device.target}")
-        job, _, bound, entry = self.translate(call, device.target or wanted or default_target())
+        target = device.target or wanted or default_target()
+        job, signature, bound, entry = self.translate(call, target)
         validity = Validity.SAME_CLASSES
         pending = _Pending(call, bound.values, grid, stream, device, job.name or entry)
-        if device.target and (plan := settings.comparison()):
-            pending.compare(plan, job)
-            validity = Validity.NONE
         if self._request.tune:
             problem = winners.problem(job, device, winners.size_class(call.arrays))
             winner = winners.find(problem) or pending.tune(problem)
@@ -156,6 +155,9 @@ class JitDispatcher(Dispatcher):
             validity = validity if winner else Validity.NONE
         key = device, job, cache.switches()
         loaded = self._variants.get(key, lambda: self._load(key, device, job, entry))
+        if settings.observers():
+            kernel = pending.name, self._source, signature, _flat_names(bound)
+            loaded = Observed(Variant(*kernel, job, device, loaded))
         return Selection(call, bound, device, loaded, validity)
 
     def translate(self, call: Call, target: Target, *, general: bool = False) -> Translation:
@@ -204,6 +206,10 @@ class JitDispatcher(Dispatcher):
         return _shared.get(key, lambda: _alive.get(key) or _alive.setdefault(key, load()))
 
 
+def _flat_names(bound: Bound) -> tuple[str, ...]:
+    return tuple(name for each in bound.bindings for name in flat_names(each))
+
+
 class _Pending(NamedTuple):
     """A launch that is yet to start, and that trials may copy."""
 
@@ -219,12 +225,6 @@ class _Pending(NamedTuple):
             from tiletriton.tuning.search import tune
 
         return self._in_order(partial(tune, problem))
-
-    def compare(self, plan: str, job: Job) -> None:
-        with COMPILING:
-            from tiletriton.tuning.comparison import for_plan
-
-        self._in_order(partial(for_plan(plan).observe, job))
 
     def _in_order(self, trials: Callable[[Device, int, Sequence[Flat], Grid, str], T]) -> T:
         """Trials read the arrays, so they are ordered with the arrays' streams as a launch is."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tiletriton.abi.kernel import Binary, Program
 from tiletriton.base.listing import Listing
 from tiletriton.dispatch.dispatcher import Dispatcher
 from tiletriton.runtime.operators import eagerly, is_compiling
@@ -36,6 +37,19 @@ class Report:
             f"{self.shared_memory} bytes of shared memory"
         )
         return "\n  ".join([title, options, resources, *self.remarks])
+
+
+def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
+    return Report(
+        program.name,
+        program.target,
+        program.options.chosen(),
+        tuned,
+        binary.registers,
+        binary.spilled_bytes,
+        binary.shared_memory,
+        program.remarks,
+    )
 
 
 def _launch_bound(
@@ -101,13 +115,4 @@ class Kernel:
     def report(self) -> Report:
         """The resources and the configuration of the variant for the example arguments."""
         program, binary, tuned = self._dispatcher.compiled()
-        return Report(
-            program.name,
-            program.target,
-            program.options.chosen(),
-            tuned,
-            binary.registers,
-            binary.spilled_bytes,
-            binary.shared_memory,
-            program.remarks,
-        )
+        return report_of(program, binary, tuned=tuned)

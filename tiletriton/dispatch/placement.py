@@ -6,11 +6,11 @@ import functools
 
 from tiletriton.abi.arguments import HOST, Place
 from tiletriton.runtime.device import Device
-from tiletriton.runtime.devices import gpu_at
+from tiletriton.runtime.devices import gpu_at, stand_in
 
 
 def device_at(place: Place) -> Device:
-    return _executor() if place == HOST else gpu_at(place)
+    return _executor() if place == HOST or stand_in() else gpu_at(place)
 
 
 @functools.cache

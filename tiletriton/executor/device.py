@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiletriton.abi.arguments import Array, ArrayList, Flat, Seed, Word
+from tiletriton.abi.arguments import Array, ArrayList, Flat, Seed, Word, with_words
 from tiletriton.abi.grid import Grid
 from tiletriton.abi.kernel import GRID_ARGUMENTS, LOG_CAPACITY, LOG_HEADER, CompiledKernel, Program
 from tiletriton.executor.effects import Launch, TensorMap
@@ -53,12 +53,7 @@ class CpuKernel(Loaded):
 
     def packer(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Packer:
         def pack(words: Sequence[Word]) -> Run:
-            filled = [
-                value._replace(pointer=word)
-                if isinstance(value, Array) and isinstance(word, int)
-                else word
-                for value, word in zip(values, words, strict=True)
-            ]
+            filled = with_words(values, words)
             return lambda stream: self._run(filled, grid)
 
         return pack

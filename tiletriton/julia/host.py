@@ -136,6 +136,8 @@ def default_place() -> Place:
 
 
 def default_device() -> str:
+    if chip := devices.stand_in():
+        return f"the CPU, which stands in for an {chip.name} GPU, so times mean nothing"
     return "the CPU executor" if (place := default_place()) == HOST else str(place)
 
 

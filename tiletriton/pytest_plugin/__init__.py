@@ -14,11 +14,14 @@ from pathlib import Path
 
 import pytest
 
+from tiletriton import shim
 from tiletriton.base import targets
 from tiletriton.base.errors import TileTritonError
-from tiletriton.pytest_plugin import process
+from tiletriton.harness import process
+from tiletriton.harness.program import observed_by
+from tiletriton.pytest_plugin.counter import Counter
 from tiletriton.pytest_plugin.tally import Tally
-from tiletriton.runtime.devices import default_target, why_no_gpu
+from tiletriton.runtime.devices import import_cupy, why_no_gpu
 
 __all__: list[str] = []
 
@@ -58,15 +61,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.add_cleanup(folder.cleanup)
     early_config.add_cleanup(patch.undo)
     try:
-        emulated = options.tiletriton_cpu or (why_no_gpu() and default_target())
-        settings = process.Settings(
-            emulated=targets.target(emulated).name if emulated else None,
-            compile_for=[targets.target(each).name for each in options.tiletriton_compile],
-            ledger=str(ledger),
-        )
-        patch.setenv(process.VARIABLE, settings.to_json())
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
-        early_config.add_cleanup(process.activate(settings).close)
+        wanted = targets.target(options.tiletriton_cpu) if options.tiletriton_cpu else None
+        chip = process.chip_to_stand_in_for(wanted, always=bool(wanted))
+        others = [targets.target(each).name for each in options.tiletriton_compile]
+        added = process.environment(chip) | observed_by(Counter, others, str(ledger))
+        for name, value in added.items():
+            patch.setenv(name, value)
+        patch.setattr(shim, "on_refusal", lambda: Counter(others, str(ledger)).record(0))
+        early_config.add_cleanup(process.activate().close)
     except TileTritonError as error:
         raise pytest.UsageError(f"tiletriton: {error}") from error
 
@@ -95,6 +97,16 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     failures = item.session.testsfailed
     result = yield
     is_worker = hasattr(item.config, "workerinput")
-    if is_worker and item.session.testsfailed > failures and process.gpu_is_ruined():
+    if is_worker and item.session.testsfailed > failures and _gpu_is_ruined():
         os._exit(1)
     return result
+
+
+def _gpu_is_ruined() -> bool:
+    if why_no_gpu():
+        return False
+    try:
+        import_cupy().cuda.runtime.deviceSynchronize()
+    except RuntimeError:
+        return True
+    return False

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiletriton.abi.arguments import HOST, Place
+from tiletriton.base import settings
 from tiletriton.base.errors import ArgumentError, DeviceError
 from tiletriton.base.targets import Target, target
 from tiletriton.runtime.device import Device
@@ -55,8 +56,15 @@ def gpu_at(place: Place) -> Device:
     return {"cuda": Cuda, "hip": Hip}[place.runtime](import_cupy(place.runtime), place.number)
 
 
+def stand_in() -> Target | None:
+    """The chip that the CPU stands in for, under a command such as `tiletriton run`."""
+    return target(name) if (name := settings.stand_in()) else None
+
+
 @functools.cache
 def why_no_gpu() -> str | None:
+    if stand_in():
+        return "the CPU stands in for it"
     try:
         return None if import_cupy().cuda.runtime.getDeviceCount() else "CuPy finds no GPU"
     except (DeviceError, RuntimeError) as error:
@@ -65,7 +73,7 @@ def why_no_gpu() -> str | None:
 
 def default_place() -> Place:
     """The current GPU, if there is one of the preferred kind, else the host."""
-    if why_no_gpu():
+    if why_no_gpu() or stand_in():
         return HOST
     cupy = import_cupy()
     runtime = runtime_of(cupy)
@@ -80,7 +88,7 @@ def default_target() -> Target:
             if found := gpu_at(place).target:
                 return found
         return target(_VENDORS[place.runtime])
-    return target(_VENDORS[_preferred[0] if _preferred else "cuda"])
+    return stand_in() or target(_VENDORS[_preferred[0] if _preferred else "cuda"])
 
 
 def place_of(pointer: int) -> Place:

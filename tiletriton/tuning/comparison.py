@@ -1,17 +1,11 @@
-"""Checks and times each distinct launch of a program under two contenders.
-
-`tiletriton compare` starts the program with a `Plan` in its environment. Each process of it then
-adds its rows to one file, so they outlive a crash.
-"""
+"""Checks and times each distinct launch of a program under two contenders."""
 
 from __future__ import annotations
 
 import fcntl
-import functools
 import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tiletriton.abi.arguments import Flat, arrays_in
@@ -42,8 +36,8 @@ Contender = dict[str, Any] | None
 class Plan:
     ours: Contender
     baseline: Contender
-    #: The file that gets a line of JSON for each `Row`.
-    ledger: str
+    #: A file that all processes of the program can lock.
+    lock: str
 
 
 @dataclass
@@ -80,20 +74,19 @@ class Comparison:
 
     def observe(
         self, job: Job, device: Device, stream: int, values: Sequence[Flat], grid: Grid, name: str
-    ) -> None:
-        """Launches are distinct if their variants, shapes or grids are."""
+    ) -> Row | None:
+        """None for a launch with the variant, shapes and grid of an earlier one."""
         shapes = [array.shape for value in values for array in arrays_in(value)]
         key = hashlib.sha256(repr((job, shapes, grid)).encode()).hexdigest()[:16]
         if key in self._seen or (bench := workbench(device, stream)).is_capturing():
-            return
+            return None
         self._seen.add(key)
         row = Row(name, key, grid, shapes)
         try:
             self._measure(row, job, bench, values, grid)
         except TileTritonError as error:
             row.verdict = error.message
-        with open(self._plan.ledger, "a") as ledger:
-            ledger.write(json.dumps(asdict(row)) + "\n")
+        return row
 
     def _measure(
         self, row: Row, job: Job, bench: Workbench, values: Sequence[Flat], grid: Grid
@@ -113,7 +106,7 @@ class Comparison:
         else:
             row.deviation = sandbox.deviation(expected)
             row.outputs = "differ" if baseline.gives(expected) else "vary"
-        with open(self._plan.ledger, "a") as turn:
+        with open(self._plan.lock, "a") as turn:
             # The program's other processes and threads would spoil the times with their own races.
             fcntl.flock(turn, fcntl.LOCK_EX)
             row.judge(*race({ours: ours.time, baseline: baseline.time}, EFFORT).values())
@@ -132,8 +125,3 @@ def _build(
         winner = tune(problem, bench.device, bench.stream, values, grid, name)
         job = replace(job, options=winner.options) if winner else job
     return cache.kernel_for(job, needs_binary=True)
-
-
-@functools.cache
-def for_plan(text: str) -> Comparison:
-    return Comparison(Plan(**json.loads(text)))

@@ -1,0 +1,1 @@
+"""Runs unmodified programs: under the shim, with the CPU standing in where there is no GPU."""

@@ -1,0 +1,1 @@
+"""What a child process finds on its PYTHONPATH."""

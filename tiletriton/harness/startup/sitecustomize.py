@@ -1,0 +1,44 @@
+"""This folder goes on PYTHONPATH, so that the processes that a program starts get the harness.
+
+It comes once they have imported torch or cuTile, or ask for CuPy; other processes pay nothing.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import Any
+
+
+def _activate() -> None:
+    # A process that is loading the harness, such as a worker of xdist, activates it itself.
+    if "tiletriton.harness" not in sys.modules:
+        importlib.import_module("tiletriton.harness.process").activate()
+
+
+class _CuPyOnHost:
+    """CuPy need not be installed, and its stand-in comes with the harness."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> Any:
+        if name != "cupy":
+            return None
+        sys.meta_path.remove(self)
+        _activate()
+        return getattr(sys.modules.get(name), "__spec__", None)
+
+
+def _run_the_one_that_this_hides() -> None:
+    here = os.path.dirname(__file__)
+    rest = [folder for folder in sys.path if os.path.abspath(folder) != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", rest)
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+if os.environ.get("_TILETRITON_HARNESS"):
+    importlib.import_module("tiletriton_imports").after_import(["torch", "cuda.tile"], _activate)
+    if os.environ.get("_TILETRITON_STAND_IN"):
+        sys.meta_path.insert(0, _CuPyOnHost())
+_run_the_one_that_this_hides()
