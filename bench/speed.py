@@ -60,7 +60,7 @@ def _best_hints(native: Native, timer: Timer, steps: Sequence[Step]) -> tuple[li
     return launches, choices
 
 
-def _race(
+def race(
     row: Row, workload: Workload, contenders: dict[str, Any], timer: Timer, library: Run | None
 ) -> Row:
     """A wrong result is an error, not a time."""
@@ -79,12 +79,12 @@ def _race(
     return row
 
 
-def _setting(order: str = "C") -> Setting:
+def setting(order: str = "C") -> Setting:
     return Setting(cupy, True, cupy.cuda.Device().attributes["MultiProcessorCount"], order)
 
 
 def measure(name: str, timer: Timer, native: Native | None, *, tune: bool) -> Row:
-    workload = WORKLOADS[name](_setting())
+    workload = WORKLOADS[name](setting())
     contenders = {DEFAULT: _ours(workload.steps)}
     # Later steps are tuned on what the earlier ones produce.
     _sequence(workload, contenders[DEFAULT][0])()
@@ -96,7 +96,7 @@ def measure(name: str, timer: Timer, native: Native | None, *, tune: bool) -> Ro
         contenders[HINTED] = _best_hints(native, timer, workload.steps)
     library = libraries.counterpart(*workload.library) if workload.library else None
     row = Row(name, workload.bytes_moved, workload.library[:1] == ("matmul",))
-    return _race(row, workload, contenders, timer, library)
+    return race(row, workload, contenders, timer, library)
 
 
 @functools.cache
@@ -121,7 +121,7 @@ def julia_twin(step: Step) -> Step:
 def measure_twins(timer: Timer) -> Iterator[Row]:
     for name in TWINS:
         for order, layout in ORDERS.items():
-            workload = WORKLOADS[name](_setting(order))
+            workload = WORKLOADS[name](setting(order))
             twins = [julia_twin(step) for step in workload.steps]
             contenders = {"Python": _ours(workload.steps), "Julia": _ours(twins)}
-            yield _race(Row(f"{name}, {layout}"), workload, contenders, timer, None)
+            yield race(Row(f"{name}, {layout}"), workload, contenders, timer, None)

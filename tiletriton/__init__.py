@@ -21,7 +21,6 @@ from tiletriton.base.errors import (
 )
 from tiletriton.base.forking import COMPILING
 from tiletriton.base.targets import Target, target
-from tiletriton.dispatch.exported import load_kernel
 from tiletriton.dispatch.kernel import Kernel, Report
 from tiletriton.pytorch import torch_op
 from tiletriton.runtime.arrays import ArraySpec
@@ -30,6 +29,7 @@ from tiletriton.runtime.devices import use_rocm
 if TYPE_CHECKING:
     from tiletriton import julia
     from tiletriton.api import code_triton, export_kernel, launch, triton_kernel
+    from tiletriton.dispatch.exported import load_kernel
     from tiletriton.shim import install_shim, uninstall_shim
 
 __version__ = "0.1.0"
@@ -62,12 +62,19 @@ __all__ = [
     "use_rocm",
 ]
 
+_HOMES = {
+    "julia": "julia",
+    "install_shim": "shim",
+    "uninstall_shim": "shim",
+    "load_kernel": "dispatch.exported",
+}
+
 
 def __getattr__(name: str) -> object:
-    """The names that need the compiler bring it in when they are first used."""
+    """The names that are slow to import are brought in when they are first used."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "julia" if name == "julia" else "shim" if name.endswith("_shim") else "api"
+    home = _HOMES.get(name, "api")
     with COMPILING:
         module = importlib.import_module(f"{__name__}.{home}")
     return globals().setdefault(name, module if name == home else getattr(module, name))

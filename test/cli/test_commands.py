@@ -134,8 +134,8 @@ def test_info_names_the_cupy_that_suits_the_driver(version, build, monkeypatch, 
         (tmp_path / "kfd").touch()
     driver = types.SimpleNamespace(cuDriverGetVersion=report_version)
     library = types.SimpleNamespace(**vars(ctypes) | {"CDLL": lambda name: driver})
-    monkeypatch.setattr(cli.info, "_AMD_DRIVER", tmp_path / "kfd")
-    monkeypatch.setattr(cli.info, "ctypes", library)
+    monkeypatch.setattr("tiletriton.cli.info._AMD_DRIVER", tmp_path / "kfd")
+    monkeypatch.setattr("tiletriton.cli.info.ctypes", library)
     monkeypatch.setitem(sys.modules, "cupy", None)
     cli.main(["info"])
     assert f"run `pip install {build}`\n" in capsys.readouterr().out

@@ -28,7 +28,7 @@ import tiletriton
 
 
 def test_importing_loads_nothing_heavy():
-    script = "import sys, tiletriton, tiletriton.cli; print(*sys.modules)"
+    script = "import sys, tiletriton.cli.run, tiletriton.cli.demo; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "tiletriton.api" in loaded
     heavy = {"triton", "jax", "jaxlib", "mlir", "juliacall", "cupy", "torch", "pygments"}

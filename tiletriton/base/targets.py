@@ -80,6 +80,8 @@ class Target:
     tensor_memory: int = 0
     #: The newest major version of CUDA whose assembler may make the code. It needs such a driver.
     cuda: int = 12
+    #: Our runtime launches the code, so it may ask for buffers, tensor maps or another grid.
+    hosted: bool = True
 
     def __repr__(self) -> str:
         return f"target({self.name!r})"
@@ -96,6 +98,14 @@ class Target:
     def for_any_driver(self) -> Target:
         """For code that leaves this machine. Many a Hopper still runs under CUDA 12."""
         return self.for_driver(12) if self.matrix_instruction == "wgmma" else self
+
+    def freestanding(self) -> Target:
+        """For a cubin that any front end launches, as it would one of `tileiras`.
+
+        Shared memory is then static, which `ptxas` limits to 48 KiB before Hopper.
+        """
+        room = self.shared_memory if self.tma else 48 * KIB
+        return replace(self, hosted=False, shared_memory=room, cuda=13)
 
     def registers_for(self, threads: int) -> int:
         """The most registers that each of so many threads can have. They come in eights."""

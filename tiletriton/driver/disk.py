@@ -61,7 +61,7 @@ def _folder() -> Path:
     return settings.cache_folder() / "entries"
 
 
-def _is_trusted(folder: Path) -> bool:
+def is_trusted(folder: Path) -> bool:
     """Entries are machine code, so nobody else may be able to plant one."""
     status = folder.stat()
     if status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
@@ -74,7 +74,7 @@ def _is_trusted(folder: Path) -> bool:
 def read(form: Format[T], name: str) -> T | None:
     path = _folder() / f"{name}.{form.name}"
     with contextlib.suppress(OSError, FormatError):
-        if settings.cache_limit() and _is_trusted(path.parent):
+        if settings.cache_limit() and is_trusted(path.parent):
             value = form.read(path)
             with contextlib.suppress(OSError):
                 os.utime(path)
@@ -89,7 +89,7 @@ def write(form: Format[T], name: str, value: T) -> None:
     with contextlib.suppress(OSError):
         folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
-        if not _is_trusted(folder):
+        if not is_trusted(folder):
             return
         added = _added.get(folder, limit) + len(data)
         if added > limit * _SLACK:
@@ -123,7 +123,7 @@ def _trim(size: int) -> None:
 def usage() -> Usage:
     entries = _entries()
     kinds = [path.suffix for path in entries]
-    kernels = kinds.count(".binary") + kinds.count(".program")
+    kernels = sum(map(kinds.count, (".binary", ".program", ".cubin")))
     size = sum(status.st_size for status in entries.values())
     return Usage(
         settings.cache_folder(), kernels, kinds.count(".tuning"), size, settings.cache_limit()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tiletriton.abi.interface import Interface
 from tiletriton.abi.kernel import Binary, Program
@@ -20,6 +22,9 @@ from tiletriton.passes.manager import PassManager
 from tiletriton.passes.order import CANONICAL, SCHEDULED
 from tiletriton.passes.unit import Unit
 from tiletriton.schedule.model import Model
+
+if TYPE_CHECKING:
+    from tiletriton.backends.triton.compilation import Compilation
 
 #: An occupancy hint is dropped if it makes a thread spill more bytes than this.
 MAX_HINTED_SPILL = 256
@@ -76,13 +81,15 @@ def plain(job: Job) -> Options:
     )
 
 
-def build(job: Job) -> tuple[Program, Binary]:
+def build(
+    job: Job, start: Callable[[Program, Target], Compilation] | None = None
+) -> tuple[Program, Binary]:
     """Compile, and again with a fallback for as long as Triton fails or the code does not fit."""
     from tiletriton.backends.triton.compilation import Compilation
 
     while True:
         program = lower(job)
-        compilation, chosen = Compilation(program, job.target), program.options
+        compilation, chosen = (start or Compilation)(program, job.target), program.options
         try:
             excess = first_excess(compilation)
         except CompileError:

@@ -55,9 +55,10 @@ def choose(target: Target, ptx: str = "") -> Assembler:
 
     On Hopper, Triton 3.9.0 takes the newer whatever the driver, and 3.8.0 the older whatever the
     code. We take the newer for the code that needs it, so the rest loads under any driver.
+    Freestanding code always does, for its static shared memory.
     """
     is_newer = target.cuda >= 13 and (
-        target.matrix_instruction != "wgmma" or wgmma.has_register_operand(ptx)
+        target.matrix_instruction != "wgmma" or not target.hosted or wgmma.has_register_operand(ptx)
     )
     try:
         tool = getattr(triton.knobs.nvidia, "ptxas_blackwell" if is_newer else "ptxas")

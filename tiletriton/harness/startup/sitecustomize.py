@@ -11,6 +11,13 @@ import os
 import sys
 from typing import Any
 
+_FINDS_TILEIRAS = "cuda.tile._compile"
+
+
+def _prefer_path() -> None:
+    """For `run -- COMMAND`. cuTile Python prefers NVIDIA's pip package, and has no setting."""
+    vars(sys.modules[_FINDS_TILEIRAS])["_find_pip_tileiras"] = lambda: None
+
 
 def _activate() -> None:
     # A process that is loading the harness, such as a worker of xdist, activates it itself.
@@ -41,4 +48,6 @@ if os.environ.get("_TILETRITON_HARNESS"):
     importlib.import_module("tiletriton_imports").after_import(["torch", "cuda.tile"], _activate)
     if os.environ.get("_TILETRITON_STAND_IN"):
         sys.meta_path.insert(0, _CuPyOnHost())
+if "_TILETRITON_SERVER" in os.environ:
+    importlib.import_module("tiletriton_imports").after_import([_FINDS_TILEIRAS], _prefer_path)
 _run_the_one_that_this_hides()

@@ -140,12 +140,15 @@ class Context:
                 error.location = error.location or op.location
                 raise
 
+    def rule_for(self, op: ir.Op) -> Rule | None:
+        return RULES.get(op.name)
+
     def _lower_op(self, op: ir.Op) -> None:
-        if op.name not in RULES:
+        if (apply := self.rule_for(op)) is None:
             raise UnsupportedError(f"the op {op.name} is not supported")
         types = [self.type(v) if isinstance(v.type, t.Tile) else None for v in op.results]
         self.b.locate(op.location)
-        returned = RULES[op.name](self, op)
+        returned = apply(self, op)
         results = list(returned) if isinstance(returned, Sequence) else [returned]
         results += [None] * (len(op.results) - len(results))
         for value, kind, result in zip(op.results, types, results, strict=False):

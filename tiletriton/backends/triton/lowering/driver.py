@@ -27,6 +27,7 @@ from tiletriton.backends.triton.lowering import (  # noqa: F401  (they register 
     views,
 )
 from tiletriton.backends.triton.lowering.context import Context
+from tiletriton.backends.triton.lowering.freestanding import FreestandingContext
 from tiletriton.ir.core import Function, Op
 from tiletriton.passes.unit import Unit
 from tiletriton.ttir.types import Type
@@ -48,7 +49,8 @@ def lower(unit: Unit) -> Program:
     symbol = symbol_for(function.name)
     initial_globals, offsets = storage.lay_out_globals(unit.module.globals)
     routing = route_accesses(analyses, target, loads=schedule.tma_loads, stores=schedule.tma_stores)
-    cx = Context(Builder(symbol, function.location), target, schedule, analyses, offsets, routing)
+    context = Context if target.hosted else FreestandingContext
+    cx = context(Builder(symbol, function.location), target, schedule, analyses, offsets, routing)
     parameters = _declare_parameters(cx, function)
     for route in cx.routing.routes.values():
         if route.descriptor not in cx.descriptors:
@@ -96,10 +98,10 @@ def _remark(cx: Context, op: Op) -> str:
 
 
 def _declare_parameters(cx: Context, function: Function) -> tuple[Parameter, ...]:
-    """Parameters that nothing reads are left out, so a launch need not pack them."""
+    """Parameters that nothing reads are left out, so our runtime need not pack them."""
     parameters = []
     for position, value in enumerate(function.body.arguments):
-        if not cx.users[value]:
+        if not cx.users[value] and cx.target.hosted:
             continue
         kind, divisor = cx.type(value), function.facts[position].divisor
         # Booleans and 8-bit floats travel as bytes.
