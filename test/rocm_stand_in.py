@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from code_object import explicit_arguments, metadata
 
-from tiletriton.executor.effects import Launch
+from tiletriton.executor.batch import Launch
 from tiletriton.executor.interpreter import Interpreter
 from tiletriton.executor.memory import Memory
 from tiletriton.executor.table import dtype_of, from_bits

@@ -92,3 +92,40 @@ def test_wait_that_cannot_end():
             pass
 
     assert failing_line("no block can end", kernel, 3, np.zeros(1, np.int32)).startswith("while")
+
+
+@pytest.mark.parametrize("rows", [2, 256])
+def test_access_in_the_gap_of_a_view(rows):
+    @ct.kernel
+    def kernel(view, size: ct.Constant[int], width: ct.Constant[int]):
+        lanes = ct.arange(size, dtype=ct.int32)[:, None], ct.arange(width, dtype=ct.int32)[None, :]
+        ct.scatter(view, lanes, 1, check_bounds=False)
+
+    whole = np.zeros((rows + 1, 8), np.int32)
+    assert "ct.scatter" in failing_line("offset 5 .* in a gap", kernel, 1, whole[:, :5], rows, 8)
+    assert not whole.any()
+    tiletriton.launch(kernel, 1, whole[:, :5], rows, 4)
+    assert whole.sum() == rows * 4
+
+
+def test_the_first_block_at_fault_is_named():
+    @ct.kernel
+    def kernel(x):
+        lanes = (ct.bid(1) * 8 + ct.bid(0)) * 64 + ct.arange(64, dtype=ct.int32)
+        if ct.bid(0) % 2:
+            ct.scatter(x, lanes, 1, check_bounds=False)
+
+    message = r"element 1407 of .* spans 1300 \(in block \(5, 2, 0\)\)"
+    failing_line(message, kernel, (8, 8), np.zeros(1300, np.int32))
+
+
+def test_a_missing_barrier_is_not_hidden_by_other_blocks(monkeypatch):
+    """All blocks read element 0, and only the first then writes it."""
+
+    @ct.kernel
+    def kernel(x, offset):
+        ct.scatter(x, ct.bid(0) + offset, ct.gather(x, 0) + 1)
+
+    monkeypatch.setitem(order.CANONICAL, "barriers", lambda unit: False)
+    failing_line(r"missing barrier.*block \(0, 0, 0\)", kernel, 9, np.zeros(16, np.int32), 0)
+    tiletriton.launch(kernel, 9, np.zeros(16, np.int32), 1)

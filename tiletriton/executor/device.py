@@ -12,16 +12,23 @@ import numpy as np
 from tiletriton.abi.arguments import Array, ArrayList, Flat, Seed, Word, with_words
 from tiletriton.abi.grid import Grid
 from tiletriton.abi.kernel import GRID_ARGUMENTS, LOG_CAPACITY, LOG_HEADER, CompiledKernel, Program
-from tiletriton.executor.effects import Launch, TensorMap
+from tiletriton.executor.batch import Launch
+from tiletriton.executor.effects import TensorMap
 from tiletriton.executor.interpreter import Interpreter
 from tiletriton.executor.memory import Memory
+from tiletriton.executor.progress import progress
 from tiletriton.executor.table import Data, from_bits
 from tiletriton.runtime import printing
 from tiletriton.runtime.device import Device, Loaded, Packer, Run, evaluate
 
-#: The blocks of a persistent kernel: few, so that each loops, and not a divisor of usual grids.
-_WAVE = 3
+#: The blocks of a persistent kernel: an odd number, so that they don't divide the usual grids.
+_LEAST_WAVE, _GREATEST_WAVE = 3, 127
 _seeds = random.SystemRandom()
+
+
+def _wave(blocks: int) -> int:
+    """Few enough that each loops."""
+    return min(blocks, max(_LEAST_WAVE, (blocks // 4 - 1) | 1), _GREATEST_WAVE)
 
 
 class Cpu(Device):
@@ -45,22 +52,22 @@ class Cpu(Device):
 class CpuKernel(Loaded):
     globals: Data
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, interpreter: Interpreter | None = None) -> None:
         self.program = program
-        self._interpreter = Interpreter(program.ttir)
+        self._interpreter = interpreter or Interpreter(program.ttir)
         self._state = np.frombuffer(bytearray(program.state), np.uint8)
         self.globals = np.frombuffer(bytearray(program.globals), np.uint8)
 
     def packer(self, values: Sequence[Flat], grid: Grid, *, dependent: bool) -> Packer:
         def pack(words: Sequence[Word]) -> Run:
             filled = with_words(values, words)
-            return lambda stream: self._run(filled, grid)
+            return lambda stream: self.run(filled, grid)
 
         return pack
 
-    def _run(self, values: Sequence[Flat], grid: Grid) -> None:
+    def run(self, values: Sequence[Flat], grid: Grid) -> None:
         program, memory = self.program, Memory()
-        blocks = (min(math.prod(grid), _WAVE), 1, 1) if program.options.persistent else grid
+        blocks = (_wave(math.prod(grid)), 1, 1) if program.options.persistent else grid
         words = self._map(values, memory)
         log = np.zeros(LOG_CAPACITY if program.prints else 0, np.uint8)
         scratch = np.zeros(program.scratch_size * math.prod(blocks), np.uint8)
@@ -88,7 +95,8 @@ class CpuKernel(Loaded):
             for value, formal in zip(passed, formals, strict=True)
         ]
         try:
-            self._interpreter.launch(Launch(memory, blocks), arguments)
+            with progress(program.name, math.prod(blocks)) as advance:
+                self._execute(Launch(memory, blocks, bool(program.prints), advance), arguments)
         except BaseException:
             # Otherwise a failed assertion would count as reported for ever.
             self._state[:] = np.frombuffer(program.state, np.uint8)
@@ -97,6 +105,9 @@ class CpuKernel(Loaded):
             if program.prints:
                 size = printing.used_bytes(log[:LOG_HEADER].tobytes())
                 printing.show(log[:size].tobytes(), program.prints)
+
+    def _execute(self, launch: Launch, arguments: Sequence[Data]) -> None:
+        self._interpreter.launch(launch, arguments)
 
     def _map(self, values: Sequence[Flat], memory: Memory) -> list[int]:
         """Give every array an address."""

@@ -1,39 +1,34 @@
-"""Ops that touch memory or the running block."""
+"""Ops that touch memory or the running blocks."""
 
 from __future__ import annotations
 
-import itertools
-import operator
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tiletriton.base.errors import KernelError
+from tiletriton.executor.accesses import Site
+from tiletriton.executor.batch import Batch
 from tiletriton.executor.exact import to_tf32
-from tiletriton.executor.memory import Access, Memory
+from tiletriton.executor.memory import Access
+from tiletriton.executor.shifted import Shifted
 from tiletriton.executor.syntax import Node
-from tiletriton.executor.table import EFFECTFUL, Data, Function, dtype_of, implements, unsigned
+from tiletriton.executor.table import (
+    EFFECTFUL,
+    Data,
+    Function,
+    dtype_of,
+    implements,
+    stretched,
+    unsigned,
+)
 from tiletriton.ttir.enums import ATOMIC_UPDATES
+from tiletriton.ttir.types import Shape, Type
 
 _TMA_ALIGNMENT = 16
-
-
-@dataclass
-class Launch:
-    """What all blocks of one launch share."""
-
-    memory: Memory
-    grid: tuple[int, int, int]
-    phases: Iterator[int] = field(default_factory=lambda: itertools.count(1))
-
-
-@dataclass
-class Block:
-    launch: Launch
-    index: tuple[int, int, int]
-    phase: int
+#: These take their first operand as it is, and the others as arrays.
+TAKE_SHIFTED = frozenset(("tt.load", "tt.store"))
 
 
 @dataclass(frozen=True)
@@ -45,168 +40,141 @@ class TensorMap:
     box: tuple[int, ...]
     round_to_tf32: bool
 
-    def locate(self, coordinates: tuple[Data, ...], *, is_store: bool) -> tuple[Data, Data]:
+    @cached_property
+    def _lanes(self) -> tuple[Data, ...]:
+        return np.ix_([0], *map(range, self.box))[1:]
+
+    @cached_property
+    def _offsets(self) -> Data:
+        return sum(map(np.multiply, self._lanes, self.strides))
+
+    def locate(self, coordinates: tuple[Data, ...], *, is_store: bool) -> tuple[Shifted, Data]:
         """The addresses and the mask of a box, with the faults that the hardware has."""
-        size = self.strides[-1]
-        starts = (self.address, *self.strides[:-1], int(coordinates[-1]) * size)
-        if any(n % _TMA_ALIGNMENT for n in starts) or (is_store and min(coordinates) < 0):
+        size, corner = self.strides[-1], [each.astype(np.int64) for each in coordinates]
+        is_skewed = any(n % _TMA_ALIGNMENT for n in (self.address, *self.strides[:-1]))
+        is_skewed |= bool((corner[-1] * size % _TMA_ALIGNMENT).any())
+        if is_skewed or (is_store and any(each.min() < 0 for each in corner)):
             raise KernelError("a TMA access is misaligned, or stores at a negative coordinate")
         shape = list(self.shape)
         if is_store:
             shape[-1] += -shape[-1] % (_TMA_ALIGNMENT // size)
-        axes = np.ix_(
-            *(int(at) + np.arange(n) for at, n in zip(coordinates, self.box, strict=True))
-        )
-        addresses: Data = np.int64(self.address)
-        mask: Data = np.True_
-        for positions, extent, stride in zip(axes, shape, self.strides, strict=True):
-            addresses = addresses + positions * stride
-            mask = mask & ((positions >= 0) & (positions < extent))
-        return addresses, mask
+        corner, mask = [each.reshape(-1, *[1] * len(shape)) for each in corner], None
+        for at, lanes, extent in zip(corner, self._lanes, shape, strict=True):
+            if int(unsigned(at).max()) + lanes.size > extent:
+                inside = unsigned(at + lanes) < extent
+                mask = inside if mask is None else mask & inside
+        bases: Data = sum(map(np.multiply, corner, self.strides), self.address)
+        return Shifted(bases, self._offsets), mask
 
 
-def _active(mask: Data | None, *values: Data) -> list[Data]:
-    """The lanes that a mask leaves, as vectors."""
-    if mask is None or mask.all():
-        return [np.ravel(value) for value in values]
-    return [np.asarray(value)[mask] for value in values]
+def site_of(kind: Type) -> Site:
+    return Site(kind.shape, dtype_of(kind))
 
 
-def _spread(lanes: Data, mask: Data | None, like: Data, other: Data | None = None) -> Data:
-    """Undo `_active`."""
-    if lanes.size == like.size:
-        return lanes.reshape(like.shape)[()]
-    result = np.zeros(like.shape, lanes.dtype) if other is None else np.array(other)
-    result[mask] = lanes
-    return result[()]
-
-
-def _load(
-    block: Block, dtype: np.dtype[Any], pointers: Data, mask: Data = None, other: Data = None
-) -> Data:
-    [addresses] = _active(mask, pointers)
-    loaded = np.empty(addresses.size, dtype)
-    for elements, indices, lanes in block.launch.memory.resolve(
-        addresses, dtype, Access.LOAD, block.phase
-    ):
-        loaded[lanes] = elements[indices]
-    return _spread(loaded, mask, pointers, other)
-
-
-def _store(block: Block, pointers: Data, value: Data, mask: Data = None) -> None:
-    memory, (addresses, values) = block.launch.memory, _active(mask, pointers, value)
-    for elements, indices, lanes in memory.resolve(
-        addresses, values.dtype, Access.STORE, block.phase
-    ):
-        elements[indices] = values[lanes]
-        memory.changes += 1
-
-
-def _atomic(block: Block, update: Function, pointers: Data, mask: Data, *operands: Data) -> Data:
-    """Lanes that share an address take turns: each round applies one lane to every address."""
-    memory, (addresses, *values) = block.launch.memory, _active(mask, pointers, *operands)
-    dtype = values[0].dtype
-    old = np.empty(addresses.size, dtype)
-    memory.polls += 1
-    for elements, indices, lanes in memory.resolve(addresses, dtype, Access.ATOMIC, block.phase):
-        pending = np.arange(addresses.size)[lanes]
-        while pending.size:
-            cells, first = np.unique(indices, return_index=True)
-            turn = pending[first]
-            old[turn] = before = elements[cells]
-            elements[cells] = after = update(before, *(each[turn] for each in values))
-            memory.changes += before.tobytes() != after.tobytes()
-            pending, indices = np.delete(pending, first), np.delete(indices, first)
-    return _spread(old, mask, pointers)
+def is_poll(node: Node) -> bool:
+    """Whether it is a load that sees what other blocks write."""
+    return bool(node.attributes.keys() & {"isVolatile", "cache"})
 
 
 @implements(EFFECTFUL, "tt.load")
 def _pointer_load(node: Node) -> Function:
-    dtype, polls = dtype_of(node.type), len(node.attributes.keys() & {"isVolatile", "cache"})
+    site = site_of(node.type)
 
-    def load(block: Block, *operands: Data) -> Data:
-        block.launch.memory.polls += polls
-        return _load(block, dtype, *operands)
+    def poll(batch: Batch, *operands: Data) -> Data:
+        batch.launch.memory.polls += 1
+        return site.load(batch, *operands)
 
-    return load
+    return poll if is_poll(node) else site.load
 
 
 @implements(EFFECTFUL, "tt.store")
 def _pointer_store(node: Node) -> Function:
-    return _store
+    return site_of(node.operands[1].type).store
+
+
+def _boxed_site(descriptor: Type, tile: Type) -> Site:
+    box: Shape = tuple(map(int, descriptor.element.partition("<")[2].split("x")[:-1]))
+    return Site(box, dtype_of(tile))
 
 
 @implements(EFFECTFUL, "tt.descriptor_load")
 def _descriptor_load(node: Node) -> Function:
-    def load(block: Block, tensor: TensorMap, *coordinates: Data) -> Data:
-        tile = _load(block, dtype_of(node.type), *tensor.locate(coordinates, is_store=False))
-        return (to_tf32(tile) if tensor.round_to_tf32 else tile).reshape(node.type.shape)
+    site = _boxed_site(node.operands[0].type, node.type)
+
+    def load(batch: Batch, tensor: TensorMap, *coordinates: Data) -> Data:
+        tile = site.load(batch, *tensor.locate(coordinates, is_store=False))
+        return (to_tf32(tile) if tensor.round_to_tf32 else tile).reshape(-1, *node.type.shape)
 
     return load
 
 
 @implements(EFFECTFUL, "tt.descriptor_store")
 def _descriptor_store(node: Node) -> Function:
-    def store(block: Block, tensor: TensorMap, value: Data, *coordinates: Data) -> None:
+    kind = node.operands[1].type
+    site = _boxed_site(node.operands[0].type, kind)
+
+    def store(batch: Batch, tensor: TensorMap, value: Data, *coordinates: Data) -> None:
         addresses, mask = tensor.locate(coordinates, is_store=True)
-        _store(block, addresses, value.reshape(tensor.box), mask)
+        site.store(batch, addresses, stretched(value, kind.shape).reshape(-1, *tensor.box), mask)
 
     return store
 
 
-_UPDATES: dict[str, Function] = {
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "add": operator.add,
-    "addf": operator.add,
+UPDATES: dict[str, Function] = {
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "add": np.add,
+    "addf": np.add,
     "max": np.maximum,
     "min": np.minimum,
     "umax": lambda a, b: np.maximum(unsigned(a), unsigned(b)).view(a.dtype),
     "umin": lambda a, b: np.minimum(unsigned(a), unsigned(b)).view(a.dtype),
     "xchg": lambda a, b: b,
+    "cas": lambda old, expected, new: np.where(unsigned(old) == unsigned(expected), new, old),
 }
 
 
-@implements(EFFECTFUL, "tt.atomic_rmw")
-def _read_modify_write(node: Node) -> Function:
-    update = _UPDATES[ATOMIC_UPDATES[node.integer("atomic_rmw_op") - 1]]
-    return lambda block, pointers, value, mask=None: _atomic(block, update, pointers, mask, value)
+@implements(EFFECTFUL, "tt.atomic_rmw", "tt.atomic_cas")
+def _atomic(node: Node) -> Function:
+    site, swaps = site_of(node.type), node.name == "tt.atomic_cas"
+    update = UPDATES["cas" if swaps else ATOMIC_UPDATES[node.integer("atomic_rmw_op") - 1]]
 
+    def atomic(batch: Batch, pointers: Data, value: Data, last: Data = None) -> Data:
+        mask, operands = (None, (value, last)) if swaps else (last, (value,))
+        parts = site.resolve(batch, pointers, mask, Access.ATOMIC)
+        return site.update(batch, parts, update, *operands)
 
-@implements(EFFECTFUL, "tt.atomic_cas")
-def _compare_and_swap(node: Node) -> Function:
-    def swap(old: Data, expected: Data, value: Data) -> Data:
-        return np.where(old == expected, value, old)
-
-    return lambda block, pointers, *operands: _atomic(block, swap, pointers, None, *operands)
+    return atomic
 
 
 @implements(EFFECTFUL, "ttg.barrier")
 def _barrier(node: Node) -> Function:
-    def barrier(block: Block) -> None:
-        block.phase = next(block.launch.phases)
-
-    return barrier
+    return lambda batch: batch.watch.barrier(batch.rows)
 
 
 @implements(EFFECTFUL, "llvm.fence")
 def _fence(node: Node) -> Function:
-    """Blocks take turns on one thread, so each sees all that the others wrote."""
-    return lambda block: None
+    """All blocks run on one thread, so each sees all that the others wrote."""
+    return lambda batch: None
 
 
 @implements(EFFECTFUL, "tt.get_program_id", "tt.get_num_programs")
 def _grid(node: Node) -> Function:
     axis = node.integer("axis")
+
+    def block_id(batch: Batch) -> Data:
+        ids = batch.launch.index(batch.numbers)[axis].astype(np.int32)
+        return ids[:1] if (ids == ids[0]).all() else ids
+
     if node.name == "tt.get_program_id":
-        return lambda block: np.int32(block.index[axis])
-    return lambda block: np.int32(block.launch.grid[axis])
+        return block_id
+    return lambda batch: np.array([batch.launch.grid[axis]], np.int32)
 
 
 @implements(EFFECTFUL, "tt.assert")
 def _assert(node: Node) -> Function:
-    def check(block: Block, condition: Data) -> None:
+    def check(batch: Batch, condition: Data) -> None:
         if not condition.all():
             raise KernelError(f"assertion failed: {node.string('message')}")
 

@@ -10,16 +10,7 @@ import numpy as np
 
 from tiletriton.executor import exact
 from tiletriton.executor.syntax import Node
-from tiletriton.executor.table import (
-    PURE,
-    Data,
-    Function,
-    convert,
-    dtype_of,
-    implements,
-    unsigned,
-    where,
-)
+from tiletriton.executor.table import PURE, Data, Function, dtype_of, implements, unsigned
 from tiletriton.ttir.enums import FLOAT_PREDICATES
 
 
@@ -27,9 +18,10 @@ def _extreme(choose: Function, zero_sign: Function) -> Function:
     """NumPy leaves open which of two zeros is the larger."""
 
     def call(a: Data, b: Data) -> Data:
-        x, y = np.asarray(a), np.asarray(b)
-        tie = np.asarray(zero_sign(unsigned(x), unsigned(y))).view(x.dtype)
-        return np.where(x == y, tie, choose(x, y))[()]
+        result = choose(a, b)
+        if result.all():
+            return result
+        return np.where(a == b, zero_sign(unsigned(a), unsigned(b)).view(a.dtype), result)
 
     return call
 
@@ -66,9 +58,7 @@ def _simple(node: Node) -> Function:
 
 
 def _in_double(name: str, *operands: Data) -> Data:
-    return convert(
-        _LIBRARY[name](*(each.astype(np.float64) for each in operands)), operands[0].dtype
-    )
+    return _LIBRARY[name](*(each.astype(np.float64) for each in operands)).astype(operands[0].dtype)
 
 
 @implements(PURE, "tt.extern_elementwise")
@@ -82,7 +72,7 @@ def _library(node: Node) -> Function:
 
 def _flush(value: Data) -> Data:
     is_subnormal = np.abs(value) < np.finfo(np.float32).smallest_normal
-    return where(is_subnormal, np.copysign(np.float32(0), value), value)
+    return np.where(is_subnormal, np.copysign(np.float32(0), value), value)
 
 
 @implements(PURE, "tt.elementwise_inline_asm")
@@ -91,7 +81,7 @@ def _instruction(node: Node) -> Function:
     name, mode, *modifiers = re.split(r"[ ;]", node.string("asm_string"))[0].split(".")
     compute: Function
     if name in ("griddepcontrol", "fence", "nanosleep"):
-        return lambda: np.int32(0)
+        return lambda: np.zeros(1, np.int32)
     if name == "mov":
         return lambda value: value
     if name == "cvt":
@@ -116,12 +106,24 @@ def _compare(node: Node) -> Function:
     return lambda a, b: compare(a, b) | np.isnan(a) | np.isnan(b)
 
 
+@functools.cache
+def _halves() -> Data:
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def converted(value: Data, dtype: Data) -> Data:
+    """A table widens f16 faster than NumPy does."""
+    if value.dtype == np.float16 and dtype == np.float32:
+        return _halves().take(unsigned(value), mode="wrap")
+    return value.astype(dtype, copy=False)
+
+
 @implements(PURE, "arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
 def _convert(node: Node) -> Function:
     dtype = dtype_of(node.type)
     if node.name == "arith.uitofp":
-        return lambda value: convert(unsigned(value), dtype)
-    return lambda value: convert(value, dtype)
+        return lambda value: unsigned(value).astype(dtype)
+    return lambda value: converted(value, dtype)
 
 
 @implements(PURE, "tt.fp_to_fp")
@@ -129,9 +131,9 @@ def _convert_fp8(node: Node) -> Function:
     """NVIDIA's conversion to fp8 saturates."""
     dtype = dtype_of(node.type)
     if dtype.itemsize > 1:
-        return lambda value: convert(value, dtype)
+        return lambda value: value.astype(dtype)
     largest = _LARGEST_FP8[node.type.element]
-    return lambda value: convert(np.clip(value, -largest, largest), dtype)
+    return lambda value: np.clip(value, -largest, largest).astype(dtype)
 
 
 @implements(PURE, "arith.fptosi", "arith.fptoui")
@@ -141,8 +143,8 @@ def _truncate(node: Node) -> Function:
     limits = np.iinfo(dtype if node.name == "arith.fptosi" else f"u{dtype.name}")
 
     def truncate(value: Data) -> Data:
-        wide = np.nan_to_num(convert(value, np.float64))
-        result = convert(np.maximum(wide, limits.min), limits.dtype)
-        return np.where(wide >= limits.max, limits.dtype.type(limits.max), result).view(dtype)[()]
+        wide = np.nan_to_num(value.astype(np.float64))
+        result = np.maximum(wide, limits.min).astype(limits.dtype)
+        return np.where(wide >= limits.max, limits.dtype.type(limits.max), result).view(dtype)
 
     return truncate

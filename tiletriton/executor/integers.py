@@ -14,7 +14,6 @@ from tiletriton.executor.table import (
     dtype_of,
     from_bits,
     implements,
-    reinterpret,
     unsigned,
 )
 from tiletriton.ttir.enums import INTEGER_PREDICATES
@@ -92,13 +91,12 @@ def _compare(node: Node) -> Function:
 
 @implements(PURE, "arith.select")
 def _select(node: Node) -> Function:
-    return lambda condition, a, b: (
-        np.where(condition, a, b) if condition.ndim else _pick(condition, a, b)
-    )
+    def select(condition: Data, a: Data, b: Data) -> Data:
+        if condition.size == 1:
+            return a if condition.item() else b
+        return np.where(condition, a, b)
 
-
-def _pick(condition: Data, a: Data, b: Data) -> Data:
-    return a if condition else b
+    return select
 
 
 @implements(PURE, "arith.extsi", "arith.extui", "arith.trunci")
@@ -112,7 +110,7 @@ def _resize(node: Node) -> Function:
 @implements(PURE, "tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int")
 def _bitcast(node: Node) -> Function:
     dtype = dtype_of(node.type)
-    return lambda value: reinterpret(value, dtype)
+    return lambda value: value.view(dtype)
 
 
 @implements(PURE, "tt.addptr")
@@ -126,7 +124,7 @@ def _constant(node: Node) -> Function:
     kind = node.type
     text = node.attributes["value"].partition(" : ")[0].removeprefix("dense<").removesuffix(">")
     if kind.is_float and not text.startswith("0x"):
-        value = np.array(float(text), dtype_of(kind))[()]
+        value = np.array([float(text)], dtype_of(kind))
     else:
         value = from_bits(int({"true": "1", "false": "0"}.get(text, text), 0), kind)
-    return lambda: np.broadcast_to(value, kind.shape) if kind.shape else value
+    return lambda: value.reshape(1, *[1] * len(kind.shape))

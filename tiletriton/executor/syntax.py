@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,12 @@ class Variable:
 class Region:
     arguments: list[Variable]
     nodes: list[Node]
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """The table of op implementations, and how TTIR values are held.
 
-A tensor is an array and a scalar is a NumPy scalar. Integers are signed, and pointers are int64.
+Blocks run in batches, so a value is an array with a first axis for the blocks, and then the axes of
+its type. An axis along which it does not vary may have length 1. Integers are signed, and pointers
+are int64.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,7 +15,7 @@ import numpy as np
 
 from tiletriton.base.dtypes import NUMPY
 from tiletriton.executor.syntax import Node
-from tiletriton.ttir.types import Type
+from tiletriton.ttir.types import Shape, Type
 
 Data = Any
 Function = Callable[..., Data]
@@ -20,7 +23,7 @@ Function = Callable[..., Data]
 Implementation = Callable[[Node], Function]
 _I = TypeVar("_I", bound=Implementation)
 
-#: Ops that only compute, and ops whose function also takes the running block.
+#: Ops that only compute, and ops whose function also takes the running batch.
 PURE: dict[str, Implementation] = {}
 EFFECTFUL: dict[str, Implementation] = {}
 
@@ -41,23 +44,28 @@ def dtype_of(kind: Type) -> np.dtype[Any]:
 
 def from_bits(bits: int, kind: Type) -> Data:
     dtype = dtype_of(kind)
-    return np.array(bits % (1 << 8 * dtype.itemsize), UNSIGNED[dtype.itemsize]).view(dtype)[()]
+    return np.array(bits % (1 << 8 * dtype.itemsize), UNSIGNED[dtype.itemsize], ndmin=1).view(dtype)
 
 
 def unsigned(value: Data) -> Data:
     return value.view(UNSIGNED[value.dtype.itemsize])
 
 
-def reinterpret(value: Data, dtype: np.dtype[Any]) -> Data:
-    """Like `view`, which the scalars of ml_dtypes get wrong."""
-    return np.asarray(value).view(dtype)[()]
+def stretched(value: Data, shape: Shape, blocks: int = 0) -> Data:
+    """With every axis of `shape` at its full length, and a row for each of `blocks` if given."""
+    full = (blocks or len(value), *shape)
+    return value if value.shape == full else np.broadcast_to(value, full)
 
 
-def where(condition: Data, taken: Data, other: Data) -> Data:
-    """Like `np.where`, but scalars give a scalar."""
-    chosen: Data = np.where(condition, taken, other)
-    return chosen[()]
+def remembering(function: Function) -> Function:
+    """Skips a call with the very objects of the last, as for what all batches have in common."""
+    last: tuple[tuple[Data, ...], Data] = (), None
 
+    def call(*operands: Data) -> Data:
+        nonlocal last
+        known, result = last
+        if not (known and all(map(operator.is_, known, operands))):
+            last = operands, (result := function(*operands))
+        return result
 
-def convert(value: Data, dtype: Any) -> Data:
-    return np.asarray(value).astype(dtype)[()]
+    return call

@@ -5,8 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from tiletriton.base.errors import KernelError
+from tiletriton.executor.floats import converted
 from tiletriton.executor.syntax import Node
-from tiletriton.executor.table import PURE, Data, Function, dtype_of, implements, unsigned
+from tiletriton.executor.table import (
+    PURE,
+    Data,
+    Function,
+    dtype_of,
+    implements,
+    stretched,
+    unsigned,
+)
 
 _MIN_K_BITS = 256
 _TF32_PRECISION, _TF32_BITS = 0, 0xFFFFE000
@@ -14,44 +23,58 @@ _TF32_PRECISION, _TF32_BITS = 0, 0xFFFFE000
 
 @implements(PURE, "tt.make_range")
 def _range(node: Node) -> Function:
-    return lambda: np.arange(node.integer("start"), node.integer("end"), dtype=np.int32)
+    return lambda: np.arange(node.integer("start"), node.integer("end"), dtype=np.int32)[None]
 
 
-@implements(PURE, "tt.splat", "tt.broadcast")
+@implements(PURE, "tt.splat")
+def _splat(node: Node) -> Function:
+    shape = (-1, *[1] * len(node.type.shape))
+    return lambda value: value.reshape(shape)
+
+
+@implements(PURE, "tt.broadcast")
 def _broadcast(node: Node) -> Function:
-    shape, dtype = node.type.shape, dtype_of(node.type)
-    if node.name == "tt.broadcast":
-        return lambda value: np.broadcast_to(value, shape)
-    strides = (0,) * len(shape)
-    return lambda value: np.ndarray(shape, dtype, np.asarray(value), 0, strides)
+    return lambda value: value
 
 
-@implements(PURE, "tt.reshape", "tt.expand_dims", "tt.unsplat")
+@implements(PURE, "tt.expand_dims")
+def _expand(node: Node) -> Function:
+    index = (*[slice(None)] * (node.integer("axis") + 1), None)
+    return lambda value: value[index]
+
+
+@implements(PURE, "tt.reshape", "tt.unsplat")
 def _reshape(node: Node) -> Function:
-    shape = node.type.shape
-    return lambda value: value.reshape(shape)[()]
+    source, shape = node.operands[0].type.shape, node.type.shape
+
+    def reshape(value: Data) -> Data:
+        if value.size == len(value):
+            return value.reshape(-1, *[1] * len(shape))
+        return stretched(value, source).reshape(-1, *shape)
+
+    return reshape
 
 
 @implements(PURE, "tt.trans")
 def _transpose(node: Node) -> Function:
-    order = node.integers("order")
+    order = [0, *(axis + 1 for axis in node.integers("order"))]
     return lambda value: value.transpose(order)
 
 
 @implements(PURE, "tt.join")
 def _join(node: Node) -> Function:
-    return lambda *parts: np.stack(parts, -1)
+    return lambda *parts: np.stack(np.broadcast_arrays(*parts), -1)
 
 
 @implements(PURE, "tt.split")
 def _split(node: Node) -> Function:
-    return lambda value: (value[..., 0], value[..., 1])
+    return lambda value: (value[..., 0], value[..., -1])
 
 
 @implements(PURE, "tt.gather")
 def _gather(node: Node) -> Function:
-    axis = node.integer("axis")
-    return lambda value, positions: np.take_along_axis(value, positions, axis)
+    axis, shape = node.integer("axis") + 1, node.operands[0].type.shape
+    return lambda value, positions: np.take_along_axis(stretched(value, shape), positions, axis)
 
 
 @implements(PURE, "tt.dot")
@@ -59,13 +82,16 @@ def _dot(node: Node) -> Function:
     kind, dtype = node.operands[0].type, dtype_of(node.type)
     if kind.shape[-1] * kind.bits < _MIN_K_BITS:
         raise KernelError(f"a dot of {kind} is under Triton's least K", node.location)
+    shapes = [each.type.shape for each in node.operands[:2]]
     truncates = kind.element == "f32" and node.integer("inputPrecision") == _TF32_PRECISION
     work = np.float32 if kind.is_float and kind.bits < 64 else np.float64
 
     def dot(lhs: Data, rhs: Data, acc: Data) -> Data:
         if truncates:
             lhs, rhs = ((unsigned(each) & _TF32_BITS).view(np.float32) for each in (lhs, rhs))
-        product = lhs.astype(work) @ rhs.astype(work)
-        return acc + (product if kind.is_float else product.astype(np.int64)).astype(dtype)
+        left, right = map(stretched, (converted(lhs, work), converted(rhs, work)), shapes)
+        product = left @ right
+        product = (product if kind.is_float else product.astype(np.int64)).astype(dtype, copy=False)
+        return np.add(acc, product, out=product if len(product) >= len(acc) else None)
 
     return dot
