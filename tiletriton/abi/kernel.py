@@ -112,6 +112,10 @@ class Program:
     remarks: tuple[str, ...]
     #: The initial bytes of "globals", which all variants of a module lay out alike.
     globals: bytes = b""
+    #: The function under an explicit schedule, which Triton then compiles in place of `ttir`.
+    gluon: str = ""
+    #: Whether it has one and why, for a kernel and a chip that could.
+    route: str = ""
 
 
 class TensorMapLayout(NamedTuple):

@@ -44,6 +44,8 @@ class Options:
     #: A dot that is deeper than this along K is done in steps, which need less shared
     #: memory.
     max_k: int | None = None
+    #: Hopper: give loads and dots warps of their own, where that is legal.
+    explicit: bool | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -86,6 +88,7 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "unroll": _FLAG,
     "reorder": _FLAG,
     "persistent": _FLAG,
+    "explicit": _FLAG,
     "matrix_instr_nonkdim": (int, (16, 32), "16 or 32"),
     "kpack": (int, (1, 2), "1 or 2"),
     "max_k": (int, [LEAST_MAX_K << n for n in range(17)], "a power of two from 16 on"),

@@ -15,6 +15,7 @@ from tiletriton.base.errors import CompileError
 from tiletriton.base.options import LEAST_MAX_K, Options
 from tiletriton.base.targets import Target
 from tiletriton.driver.job import Job
+from tiletriton.driver.setbacks import setback
 from tiletriton.ir.reader import read
 from tiletriton.passes.canonical.early_exits import remove_early_exits
 from tiletriton.passes.canonical.slice_dots import deepest_dot
@@ -90,6 +91,11 @@ def build(
     while True:
         program = lower(job)
         compilation, chosen = (start or Compilation)(program, job.target), program.options
+        if program.gluon:
+            if (found := setback(compilation, job.options)) is None:
+                return program, compilation.binary()
+            program, binary = build(replace(job, options=found.fallback.over(job.options)), start)
+            return found.noted(program), binary
         try:
             excess = first_excess(compilation)
         except CompileError:

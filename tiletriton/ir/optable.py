@@ -181,10 +181,20 @@ _TABLE = f"""
 1002 undef@ours  T                                                  | cheap
 1003 barrier@ours                                                   | fence
 1004 implicit@ours  T name:string
+1005 mbarrier_wait@ours  barriers:int %index %phase                 | signals
+1006 mbarrier_arrive@ours  barriers:int %index                      | signals
+1007 ring_fill@ours  ring:int transposed:bool %index %source        | signals
+1008 ring_slot@ours  T ring:int transposed:bool %index
+1009 shared_slice@ours  T axis:int start:int %source
+1010 shared_load@ours  T %source                                    | elementwise
+1011 shared_store@ours  T transposed:bool %source                   | elementwise
+1012 dot_wait@ours  T* pending:int %values*                         | signals
+1013 store_wait@ours  written:bool                                  | signals
+1014 proxy_fence@ours                                               | signals
 """
 # `while` runs its region until the `condition` at its end is false, and its results are the values
 # that this passes on. `barrier` waits for all threads of the block. `implicit` is an argument that
-# the runtime supplies.
+# the runtime supplies. The ops after it are only in the roles that `passes/explicit/` derives.
 
 _MARKS = {"T": "result", "T*": "results", "#": "operand_count"}
 _OPERAND_KINDS = {"": "operand", "*": "operands", "...": "remaining_operands"}

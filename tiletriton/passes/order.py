@@ -21,7 +21,7 @@ from tiletriton.passes.canonical import (
     swap_dots,
     unroll,
 )
-from tiletriton.passes.scheduled import block_order, persistent, plan_loops, prefetch
+from tiletriton.passes.scheduled import block_order, persistent, plan_loops, prefetch, skew
 from tiletriton.passes.unit import Unit
 
 #: A pass returns whether it changed anything.
@@ -49,6 +49,7 @@ SCHEDULED: dict[str, Pass] = {
     "block-order": block_order.run,
     "persistent": persistent.run,
     "prefetch": prefetch.run,
+    "skew": skew.run,
     "plan-loops": plan_loops.run,
 }
 NAMES = (*CANONICAL, *SCHEDULED)

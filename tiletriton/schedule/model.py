@@ -20,6 +20,7 @@ from tiletriton.ir.control import body_of
 from tiletriton.ir.core import Op
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
+from tiletriton.schedule import explicit
 from tiletriton.schedule.schedule import Schedule
 
 MAX_THREADS = 1024
@@ -98,7 +99,7 @@ class Model:
         if tma_store is None:
             tma_store = self._stores_by_tma(stages, persistent=persistent)
         reorders = given.reorder is not False and self.can_rearrange
-        return Schedule(
+        automatic = Schedule(
             warps=warps,
             stages=stages,
             occupancy=occupancy,
@@ -110,6 +111,7 @@ class Model:
             persistent=persistent,
             flatten=persistent and can_flatten(self.analyses),
         )
+        return explicit.choose(self.analyses, target, given, automatic)
 
     def candidates(self, given: Options) -> list[Options]:
         """The default, then its neighbours. What the user has set stays as it is."""

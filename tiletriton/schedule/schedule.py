@@ -8,6 +8,25 @@ from tiletriton.base.options import Options
 
 
 @dataclass(frozen=True)
+class Roles:
+    """An explicit schedule: one producer loads the dots' operands, for groups of four warps."""
+
+    groups: int
+    #: The groups take whole tiles in turn. Otherwise each has some rows of every tile.
+    in_turn: bool
+    #: Two groups start their dots alternately.
+    alternating: bool
+    producer_warps: int
+    #: For a thread of a consumer and of the producer, unless there are enough for all.
+    registers: tuple[int, int] | None
+
+    @property
+    def parts(self) -> int:
+        """Into how many a tile's rows are divided."""
+        return 1 if self.in_turn else self.groups
+
+
+@dataclass(frozen=True)
 class Schedule:
     warps: int = 4
     #: Iterations of a loop whose loads are under way at one time.
@@ -26,6 +45,11 @@ class Schedule:
     persistent: bool = False
     #: That loop is fused with the kernel's own.
     flatten: bool = False
+    roles: Roles | None = None
+    #: A turn's last dots run under the next turn's elementwise work.
+    skewed: bool = False
+    #: Whether there are roles and why, for a kernel and a chip that could have them.
+    route: str | None = None
 
     def as_options(self, given: Options) -> Options:
         """The options that give this schedule again, with nothing left for the model to choose."""
@@ -41,4 +65,5 @@ class Schedule:
             unroll=given.unroll is not False,
             reorder=self.longest_first is not None,
             persistent=self.persistent,
+            explicit=self.roles is not None if self.route else None,
         )

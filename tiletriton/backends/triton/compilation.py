@@ -9,6 +9,7 @@ from typing import Any
 from tiletriton.abi.kernel import Binary, Program, TensorMapLayout
 from tiletriton.backends.triton import amd_passes, assembler, nvidia_passes, passes, wgmma
 from tiletriton.backends.triton.diagnostics import reporting
+from tiletriton.backends.triton.explicit.passes import GLUON
 from tiletriton.backends.triton.library import RELEASE, native, pass_binding, triton
 from tiletriton.base.forking import COMPILING
 from tiletriton.base.targets import NVIDIA, Target
@@ -40,7 +41,8 @@ def _nvidia_stages(
 
     def make_ptx(llir: str) -> str:
         ptx = backend.make_ptx(llir, *rest)
-        if RELEASE.warp_groups_race and metadata["num_warps"] > _WARP_GROUP:
+        # An explicit schedule orders its own writes, and its groups share no barrier.
+        if RELEASE.warp_groups_race and metadata["num_warps"] > _WARP_GROUP and not program.gluon:
             ptx = wgmma.with_barriers_after_waits(ptx)
         return assembler.assemblable(ptx, target)
 
@@ -113,7 +115,7 @@ class Compilation:
 
     def _run(self, last: str) -> Any:
         with COMPILING:
-            current = self.program.ttir
+            current = self.program.gluon or self.program.ttir
             stages = {"ttir": self._make_ttir, "ttgir": self._make_ttgir, **self._generator}
             for stage, run in stages.items():
                 if stage not in self._outputs:
@@ -154,6 +156,8 @@ class Compilation:
 
 def pass_list(stage: str, subject: passes.Subject) -> list[passes.Pass]:
     """Every entry for the stage "ttir" or "ttgir", whether it runs or not."""
+    if subject.program.gluon:
+        return GLUON if stage == "ttgir" else []
     if subject.target.vendor == NVIDIA:
         return (nvidia_passes.ttir if stage == "ttir" else nvidia_passes.ttgir)(subject)
     return (amd_passes.ttir if stage == "ttir" else amd_passes.ttgir)(subject)

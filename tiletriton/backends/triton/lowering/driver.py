@@ -11,6 +11,7 @@ from tiletriton.analysis.descriptors import route_accesses
 from tiletriton.analysis.effects import Origins
 from tiletriton.analysis.width import access_width
 from tiletriton.backends.triton.builder import Builder, i32
+from tiletriton.backends.triton.explicit import driver as explicit
 from tiletriton.backends.triton.lowering import (  # noqa: F401  (they register rules)
     atomics,
     control,
@@ -74,6 +75,8 @@ def lower(unit: Unit) -> Program:
         small_arrays=function.small_arrays,
         remarks=tuple(_remark(cx, op) for op in function.body.walk() if op.is_load or op.is_store),
         globals=initial_globals if "globals" in cx.implicit else b"",
+        gluon=explicit.write(unit, cx, symbol, _declare_parameters) if schedule.roles else "",
+        route=schedule.route or "",
     )
 
 

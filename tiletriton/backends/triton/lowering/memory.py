@@ -109,7 +109,7 @@ def _load_tile(cx: Context, op: Op) -> Value:
     b, view = cx.b, op.operand("view").view
     if route := cx.routing.routes.get(op):
         kind = Type(route.descriptor.element, squeeze(route.descriptor.block))
-        [value] = b.effect("tt.descriptor_load", _descriptor_operands(cx, op, route), [kind])
+        [value] = b.effect("tt.descriptor_load", descriptor_operands(cx, op, route), [kind])
         return _orient(value, view, route)
     pointers, mask = locate_tile(cx, op)
     padding = _padding(cx, view)
@@ -125,7 +125,7 @@ def _load_tile(cx: Context, op: Op) -> Value:
 def _store_tile(cx: Context, op: Op) -> None:
     b, view, value = cx.b, op.operand("view").view, cx.get(op.operand("value"))
     if route := cx.routing.routes.get(op):
-        descriptor, *coordinates = _descriptor_operands(cx, op, route)
+        descriptor, *coordinates = descriptor_operands(cx, op, route)
         b.effect("tt.descriptor_store", [descriptor, _orient(value, view, route), *coordinates])
         return
     pointers, mask = locate_tile(cx, op)
@@ -140,7 +140,7 @@ def _orient(matrix: Value, view: t.TileView, route: Route) -> Value:
     return matrix.builder.transpose(matrix, (0, 1) if first < second else (1, 0))
 
 
-def _descriptor_operands(cx: Context, op: Op, route: Route) -> list[Value]:
+def descriptor_operands(cx: Context, op: Op, route: Route) -> list[Value]:
     b, view, checks = cx.b, op.operand("view").view, cx.bounds.checks(op)
     operands = [cx.descriptors[route.descriptor]]
     for axis in route.axes:

@@ -1,0 +1,204 @@
+"""A builder that gives the lowering rules' ops their layouts, so that the same rules write Gluon.
+
+Within a role all matrices have one layout, and all vectors that of its rows. Where an op takes or
+gives another, a conversion goes in between, and Triton removes those that it can compute around.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tiletriton.backends.triton.builder import Attributes, Builder, i32, i32_array, string
+from tiletriton.backends.triton.explicit import layouts
+from tiletriton.backends.triton.explicit.layouts import Shared
+from tiletriton.backends.triton.values import Value
+from tiletriton.base.errors import Location, UnsupportedError
+from tiletriton.base.targets import Target
+from tiletriton.ttir.types import Type
+
+_Created = tuple[Any, list[Value]]
+#: `ttg.barrier`'s bit for shared memory.
+_SHARED_MEMORY = i32(1)
+
+
+class GluonBuilder(Builder):
+    def __init__(self, name: str, location: Location | None, target: Target, ctas: int) -> None:
+        #: The blocks of a cluster divide the columns of every matrix in registers.
+        self.halves: layouts.Halves = (0, 1) if ctas > 1 else ()
+        #: Of the present role's matrices.
+        self.layout = layouts.accumulator(8, 16, self.halves)
+        #: The values that lie in shared memory.
+        self.shared: dict[Value, Shared] = {}
+        #: For each descriptor that the present role stores through, where it puts the tile.
+        self.staging: dict[Value, Value] = {}
+        super().__init__(name, location)
+        numbers = {"num-ctas": ctas, "num-warps": layouts.WARPS, "threads-per-warp": layouts.LANES}
+        texts = {key: i32(number) for key, number in numbers.items()}
+        for key, text in (texts | {"target": string(f"cuda:{target.capability}")}).items():
+            self._module.operation.attributes[f"ttg.{key}"] = self._attribute(text)
+
+    # Ops whose types are spelled out
+
+    def spelled(
+        self,
+        name: str,
+        operands: Sequence[Value] = (),
+        results: Sequence[tuple[Type, object]] = (),
+        attributes: Attributes | None = None,
+        regions: int = 0,
+    ) -> _Created:
+        """An op that takes its operands as they are. Each result has a type and its spelling."""
+        types = [Type(str(spelling)) for _, spelling in results]
+        op, values = super().create(name, operands, types, attributes, regions)
+        for value, (kind, spelling) in zip(values, results, strict=True):
+            value.type = kind
+            if isinstance(spelling, Shared):
+                self.shared[value] = spelling
+        return op, values
+
+    def view(
+        self, name: str, operands: Sequence[Value], of: Shared, attributes: Attributes | None = None
+    ) -> Value:
+        return self.spelled(name, operands, [(of.kind, of)], attributes)[1][0]
+
+    def item(self, array: Value, index: Value | int) -> Value:
+        index = self.constant(index, Type("i32")) if isinstance(index, int) else index
+        return self.view("ttg.memdesc_index", [array, index], self.shared[array].item)
+
+    def laid_out(self, value: Value, layout: str | None = None) -> Value:
+        """The value in a layout, by default the role's own."""
+        if not value.shape:
+            return value
+        spelling = layouts.tensor(value.type, layout) if layout else self._spelling(value.type)
+        if value.handle.type == self._parse("Type", spelling):
+            return value
+        if (key := ("ttg.convert_layout", value, spelling)) not in self._known:
+            name = "ttg.local_load" if value in self.shared else key[0]
+            self._known[key] = self.spelled(name, [value], [(value.type, spelling)])[1]
+        return self._known[key][0]
+
+    @contextmanager
+    def partition(self, op: Any, number: int, captures: Sequence[Value]) -> Iterator[list[Value]]:
+        """Fill a region that sees nothing of the function but what it captures."""
+        outer, self._known = self._known, ChainMap()
+        with self.region(op, number, [Type(str(x.handle.type)) for x in captures]) as arguments:
+            for argument, capture in zip(arguments, captures, strict=True):
+                argument.type = capture.type
+                if capture in self.shared:
+                    self.shared[argument] = self.shared[capture]
+            yield arguments
+        self._known = outer
+
+    # The schedule's own ops
+
+    def synchronize(self) -> None:
+        """The role's warps wait for one another."""
+        self.spelled("ttg.barrier", attributes={"addrSpace": _SHARED_MEMORY})
+
+    def proxy_fence(self) -> None:
+        """Orders a thread's accesses to shared memory with those of TMA and the matrix unit."""
+        self.spelled("ttng.fence_async_shared", attributes={"bCluster": "false"})
+
+    def store_shared(self, value: Value, buffer: Value) -> None:
+        """For TMA or the matrix unit to read. Another warp may still be in the last such read."""
+        self.synchronize()
+        self.spelled("ttg.local_store", [value, buffer])
+        self.proxy_fence()
+        self.synchronize()
+
+    def await_stores(self, *, only_reads: bool) -> None:
+        flag = {"read_only": "unit"} if only_reads else {}
+        self.spelled("ttng.async_tma_store_wait", attributes={"pendings": i32(0), **flag})
+
+    def await_dots(self, values: Sequence[Value], pending: int) -> list[Value]:
+        results, count = [(x.type, x.handle.type) for x in values], {"pendings": i32(pending)}
+        return self.spelled("ttng.warp_group_dot_wait", values, results, count)[1]
+
+    # The rules' ops
+
+    def pure(
+        self, name: str, operands: Sequence[Value], kind: Type, attributes: Attributes | None = None
+    ) -> Value:
+        """Waits count the dots, so no two may become one."""
+        if name == "tt.dot":
+            return self._dot(*operands, attributes=attributes or {})
+        return super().pure(name, operands, kind, attributes)
+
+    def create(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Type],
+        attributes: Attributes | None = None,
+        regions: int = 0,
+    ) -> _Created:
+        attributes = dict(attributes or {})
+        if name == "tt.trans":
+            return self._transposed(operands[0], types[0], attributes)
+        if name == "tt.descriptor_store":
+            return self._store(*operands)
+        if name == "arith.constant" and types[0].shape:
+            attributes["value"] = attributes["value"].replace(
+                str(types[0]), self._spelling(types[0])
+            )
+        taken = given = None
+        if name in ("tt.expand_dims", "tt.reduce") and 2 in map(
+            _rank, (operands[0].type, types[0])
+        ):
+            vector = layouts.sliced(self.layout, int(attributes["axis"].split()[0]))
+            taken, given = (None, vector) if name == "tt.reduce" else (vector, None)
+        results = [(x, layouts.tensor(x, given) if given else self._spelling(x)) for x in types]
+        operands = [self.laid_out(x, taken) for x in operands]
+        return self.spelled(name, operands, results, attributes, regions)
+
+    def _dot(self, lhs: Value, rhs: Value, acc: Value, *, attributes: Attributes) -> Value:
+        _, columns = layouts.per_block(acc.shape, self.halves)
+        layout = layouts.accumulator(columns, lhs.type.bits, self.halves)
+        if lhs not in self.shared:
+            lhs = self.laid_out(lhs, layouts.left_operand(layout, lhs.type.bits))
+        adds = self.constant(acc.constant != 0, Type("i1"))
+        [product] = self.spelled(
+            "ttng.warp_group_dot",
+            [lhs, rhs, self.laid_out(acc, layout), adds],
+            [(acc.type, layouts.tensor(acc.type, layout))],
+            {**attributes, "inputPrecision": i32(0), "isAsync": "true"},
+        )[1]
+        return product
+
+    def _transposed(self, value: Value, kind: Type, attributes: Attributes) -> _Created:
+        if value in self.shared:
+            order = {"order": i32_array((1, 0))}
+            result = self.view("ttg.memdesc_trans", [value], self.shared[value].turned, order)
+            return result.op, [result]
+        rows, columns = value.shape
+        if "mma" in self.layout and rows >= layouts.MMA_ROWS and columns >= 8:
+            spell = functools.partial(layouts.linear_accumulator, value.type, self.halves)
+        else:
+            spell = functools.partial(layouts.coalesced, value.type)
+        before, after = spell(transposed=False), spell(transposed=True)
+        result_type = kind, layouts.tensor(kind, after)
+        return self.spelled("tt.trans", [self.laid_out(value, before)], [result_type], attributes)
+
+    def _store(self, descriptor: Value, value: Value, *coordinates: Value) -> _Created:
+        buffer = self.staging[descriptor]
+        self.await_stores(only_reads=True)
+        self.store_shared(value, buffer)
+        operands = [descriptor, *coordinates, buffer]
+        return self.spelled("ttng.async_tma_copy_local_to_global", operands)
+
+    def _spelling(self, kind: Type) -> str:
+        if _rank(kind) > 2:
+            raise UnsupportedError(f"the explicit schedule has no layout for {kind}")
+        layout = self.layout if _rank(kind) == 2 else layouts.sliced(self.layout, 1)
+        return layouts.tensor(kind, layout) if kind.shape else str(kind)
+
+    def _type(self, kind: Type) -> Any:
+        return self._parse("Type", self._spelling(kind))
+
+
+def _rank(kind: Type) -> int:
+    return len(kind.shape)

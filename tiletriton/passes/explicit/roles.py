@@ -1,0 +1,189 @@
+"""Derives the producer and the consumers from a scheduled function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tiletriton.analysis.contiguity import long_axes
+from tiletriton.analysis.descriptors import Route, Routing
+from tiletriton.analysis.loops import dots_in
+from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.memory_order import MemoryOrder
+from tiletriton.analysis.overlap import can_reorder, tile_loop
+from tiletriton.analysis.rows import Rows
+from tiletriton.analysis.streams import SIDES, Streams, is_zero, looped_ops
+from tiletriton.ir.core import Block, Function, Op, Value, expect
+from tiletriton.ir.traits import Trait
+from tiletriton.passes.canonical.dce import clean_up
+from tiletriton.passes.emit import Emitter, copy_op, rebuilding
+from tiletriton.passes.explicit.groups import Links, RowGroup, TurnGroup
+from tiletriton.passes.explicit.protocol import Producer
+from tiletriton.passes.explicit.rings import (
+    Memory,
+    Stream,
+    assign_rings,
+    in_shared_memory,
+    slot_for,
+)
+from tiletriton.passes.explicit.split_rows import Part
+from tiletriton.passes.explicit.waits import Waits
+from tiletriton.passes.unit import Unit
+from tiletriton.schedule.schedule import Roles
+
+
+@dataclass(eq=False)
+class Role:
+    """A function, and what is known of its accesses. All roles have the kernel's parameters."""
+
+    function: Function
+    routes: dict[Op, Route]
+    streams: dict[Op, Stream]
+    #: The accesses that wait for another, or that another waits for.
+    ordered: set[Op]
+
+    def moved(self, function: Function, accesses: dict[Op, Op]) -> Role:
+        return Role(
+            function,
+            {accesses[op]: x for op, x in self.routes.items() if op in accesses},
+            {accesses[op]: x for op, x in self.streams.items() if op in accesses},
+            {accesses[op] for op in self.ordered if op in accesses},
+        )
+
+    def copy(self) -> Role:
+        return self.moved(*_copied(self.function))
+
+
+class Cast(NamedTuple):
+    memory: Memory
+    consumers: list[Role]
+    producer: Role
+
+
+def derive(unit: Unit, routing: Routing) -> Cast:
+    roles, memory = expect(Roles, unit.schedule.roles), Memory()
+    whole = _prepare(unit, routing, memory)
+    is_paired = roles.groups == 2 and (roles.in_turn or roles.alternating)
+    # A store that follows only itself writes the same tile again or another, so a group that has
+    # the same rows of every tile need not wait for the others.
+    rivals = [
+        op for op in whole.ordered if op.is_access and (roles.in_turn or op not in whole.routes)
+    ]
+    is_ordered = roles.groups > 1 and rivals
+    shape = (2, 1) if roles.in_turn else (1, roles.groups)
+    links = Links(
+        memory.add_barriers(2, 1) if is_paired else None,
+        memory.add_barriers(*shape) if is_ordered else None,
+    )
+    rows = Rows(Analyses(whole.function), whole.streams)
+    consumers = []
+    for number in range(roles.groups):
+        if roles.parts > 1:
+            part = Part(whole.function, rows, number, roles.parts)
+            consumers.append(whole.moved(part.function, part.accesses))
+        else:
+            consumers.append(whole.copy())
+        _consume(consumers[-1], number, roles, memory, links)
+    Producer(memory, whole.streams).rewrite(whole.function.body)
+    for role in (*consumers, whole):
+        _clean_up(unit, role.function)
+    return Cast(memory, consumers, whole)
+
+
+def _copied(function: Function) -> tuple[Function, dict[Op, Op]]:
+    renamed: dict[Value, Value] = {}
+    body = Block(function.body.arguments, [copy_op(op, renamed) for op in function.body.ops])
+    return replace(function, body=body), dict(zip(function.body.walk(), body.walk(), strict=True))
+
+
+def _clean_up(unit: Unit, function: Function) -> None:
+    clean_up(Unit(unit.module, function, unit.target))
+
+
+def _prepare(unit: Unit, routing: Routing, memory: Memory) -> Role:
+    """A copy with no tokens, which says where tiles enter and leave shared memory."""
+    roles, streams = expect(Roles, unit.schedule.roles), Streams(unit.analyses, routing)
+    function, copies = _copied(unit.function)
+    for op in function.body.walk():
+        if "token" in op.operands and op.is_access:
+            op.operands["token"] = []
+    for op in routing.absorbed:
+        bits = Op("bitcast", copies[op].operands, location=op.location)
+        copies[op].name, copies[op].spec, copies[op].attributes = bits.name, bits.spec, {}
+    _place_operands(streams, function.body, copies)
+    _clean_up(unit, function)
+    slots = {copies[op]: slot_for(op, streams, unit.schedule.ctas) for op in streams.loads}
+    rings = assign_rings(function.body, slots, memory, unit.schedule.stages, roles.parts)
+    order = unit.analyses[MemoryOrder]
+    return Role(
+        function,
+        {copies[op]: route for op, route in routing.routes.items()},
+        {
+            copies[op]: Stream(rings[copies[op]], axis == long_axes(op.result.tile.shape)[0])
+            for op, axis in streams.loads.items()
+        },
+        {
+            y
+            for x, y in copies.items()
+            if x.has(Trait.FENCE) or (x.is_access and not order.is_free(x))
+        },
+    )
+
+
+def _place_operands(streams: Streams, body: Block, copies: dict[Op, Op]) -> None:
+    """The matrix unit takes its right operand from shared memory. So it does a left one that is
+    computed before the loop, which would hold its registers all the while."""
+    originals = {copy: op for op, copy in copies.items()}
+    shared = {copies[op].result for op in (*streams.loads, *streams.views)}
+    looped = looped_ops(body)
+    early: dict[Op | None, list[Op]] = {}
+    for op, emit in rebuilding(body):
+        original = originals[op]
+        for group, values in op.operands.items():
+            if original in streams.views or (original, group) in streams.direct:
+                continue
+            values[:] = [_through("shared_load", x, emit) if x in shared else x for x in values]
+            if op.has(Trait.DOT) and group in SIDES:
+                maker = values[0].op
+                is_early = op in looped and maker in originals and maker not in looped
+                if group == "rhs" or is_early:
+                    where = Emitter(early.setdefault(maker, []), op.location) if is_early else emit
+                    values[0] = _through("shared_store", values[0], where, group == "rhs")
+        _append(op, emit)
+    for op, emit in rebuilding(body):
+        emit.ops += [op, *early.get(op, ())]
+
+
+def _through(name: str, value: Value, emit: Emitter, is_right: bool = False) -> Value:
+    """The matrix unit transposes only 16-bit operands, so others are stored with K contiguous."""
+    layout = {"transposed": is_right and value.number.size != 2} if name == "shared_store" else {}
+    return emit.op(name, [value.type], layout, source=value).result
+
+
+def _append(op: Op, emit: Emitter) -> None:
+    """A dot of fp8 sums with fewer bits, so without `fast_acc` it starts from zero each time."""
+    emit.ops.append(op)
+    if not op.has(Trait.DOT) or op.operand("lhs").number.bits > 8 or op.attributes["fast_acc"]:
+        return
+    op.attributes["fast_acc"] = True
+    if not is_zero(acc := op.operand("acc")):
+        total, op.results = op.result, [Value(acc.type, op)]
+        op.operands["acc"] = [emit.constant(0, acc.type)]
+        emit.ops[-2:] = emit.ops[:-3:-1]
+        emit.op("addf", [], None, lhs=acc, rhs=op.result).adopt([total])
+
+
+def _consume(role: Role, number: int, roles: Roles, memory: Memory, links: Links) -> None:
+    body = role.function.body
+    loops = [op for op in body.walk() if can_reorder(op) and len(dots_in(op)) > 1]
+    turns = tile_loop(role.function)
+    shared = in_shared_memory(body, role.streams)
+    waits = Waits(Analyses(role.function), shared)
+    group = (TurnGroup if roles.in_turn else RowGroup)(memory, role.streams, body, shared, waits)
+    group.join(number, links)
+    if isinstance(group, TurnGroup):
+        group.share(expect(Op, turns), role.ordered)
+    else:
+        group.alternate(loops)
+    group.rewrite(body)
+    body.ops.insert(-1, Op("store_wait", location=body.terminator.location))

@@ -1,0 +1,206 @@
+"""Chooses an explicit schedule for a kernel that can have one, and says whether it gains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from tiletriton.analysis.contiguity import long_axes
+from tiletriton.analysis.loops import dots_in, is_uniform
+from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.overlap import only_accumulates, tail_of, tile_loop
+from tiletriton.analysis.rows import Rows
+from tiletriton.analysis.streams import looped_ops
+from tiletriton.base.options import Options
+from tiletriton.base.targets import Target
+from tiletriton.ir.control import body_of
+from tiletriton.ir.core import Op
+from tiletriton.ir.hints import hints_for
+from tiletriton.ir.traits import Trait
+from tiletriton.ir.types import Tile
+from tiletriton.schedule.explicit_limits import ROWS, Subject, can_pair, refusal
+from tiletriton.schedule.schedule import Roles, Schedule
+
+GROUP_WARPS, GROUP = 4, 128
+#: Registers of a consumer beside its tiles, and the most that it gets.
+SPARE_WORDS, MOST_WORDS = 40, 240
+#: Registers of a producer: the least that a warp can have, enough to divide, and for each copy.
+LEAST_WORDS, PRODUCER_WORDS, COPY_WORDS = 24, 40, 16
+MOST_STAGES = 6
+#: Shared memory for the barriers, for what the roles capture, and that a block loses to the driver.
+OVERHEAD = 2 << 10
+#: A group converts a tile's layout in pieces of about this size.
+SCRATCH = 8 << 10
+ALTERNATE = False
+SKEW = True
+TURNS = True
+
+
+class _Shape(NamedTuple):
+    """How the work of a tile block is spread."""
+
+    ctas: int
+    groups: int
+    in_turn: bool
+    occupancy: int
+
+
+def choose(analyses: Analyses, target: Target, given: Options, automatic: Schedule) -> Schedule:
+    """`automatic` is the schedule that leaves the loops to Triton's pipeliner."""
+    if target.matrix_instruction != "wgmma" or not looped_ops(analyses.function.body):
+        return automatic
+    outcome: Schedule | str
+    if given.explicit is False or given.num_stages == 1 or not target.hosted:
+        outcome = "the configuration turns it off"
+    else:
+        subject = Subject(analyses, target, tma=given.tma is not False)
+        outcome = refusal(subject) or _Plan(subject, target, given).schedule(automatic)
+    if isinstance(outcome, str):
+        return replace(automatic, route=automatic_route(outcome))
+    return outcome
+
+
+def automatic_route(reason: str) -> str:
+    return f"automatic pipelining (no explicit schedule: {reason})"
+
+
+def _description(roles: Roles, stages: int, ctas: int, *, skewed: bool) -> str:
+    sharing = "take tiles in turn" if roles.in_turn else "share each tile's rows"
+    consumers = f"{roles.groups} warp groups that {sharing}" if roles.groups > 1 else "1 warp group"
+    details = ", with skewed loops" * skewed + ", with multicast to 2 blocks" * (ctas > 1)
+    return f"explicit schedule: a producer, rings of {stages} slots and {consumers}{details}"
+
+
+class _Plan:
+    def __init__(self, subject: Subject, target: Target, given: Options) -> None:
+        self.subject, self.target, self.given = subject, target, given
+        self.analyses, self.streams = subject.analyses, subject.streams
+        self.body = self.analyses.function.body
+        self.dots, self.looped = self.body.find(Trait.DOT), looped_ops(self.body)
+        loops = (op for op in self.body.find(Trait.LOOP) if dots_in(op))
+        self.loops = [op for op in loops if body_of(op).ops[0] in self.looped]
+        self.only_accumulates = all(only_accumulates(self.analyses, op) for op in self.loops)
+
+    def schedule(self, automatic: Schedule) -> Schedule | str:
+        given, has_tile_loop = self.given, tile_loop(self.analyses.function) is not None
+        persistent = given.persistent
+        if persistent is None:
+            persistent = self.only_accumulates and not has_tile_loop
+            persistent = persistent and all(is_uniform(self.analyses, x) for x in self.loops)
+        reason = "its tiles do not fit the registers, or its dots can't be divided by rows"
+        for shape in self._shapes(has_turns=persistent or has_tile_loop):
+            roles, room = self._roles(shape)
+            if self._words(holds_operands=self.only_accumulates) > room:
+                continue
+            has_tail = SKEW and any(tail_of(self.analyses, op) for op in self.loops)
+            skewed = has_tail and self._words(holds_operands=True) <= room
+            stages, tma_stores = self._stages(shape, roles)
+            if stages < 2:
+                reason = "two stages do not fit shared memory"
+                continue
+            threads = (shape.groups + 1) * GROUP * shape.occupancy
+            schedule = replace(
+                automatic,
+                warps=GROUP_WARPS * shape.groups,
+                stages=stages,
+                occupancy=shape.occupancy,
+                max_registers=self.target.registers_for(threads),
+                ctas=shape.ctas,
+                tma_loads=given.tma is not False,
+                tma_stores=tma_stores,
+                persistent=persistent,
+                flatten=False,
+                roles=roles,
+                skewed=skewed,
+                route=_description(roles, stages, shape.ctas, skewed=skewed),
+            )
+            return schedule if given.explicit else self._why_no_gain(schedule) or schedule
+        return reason
+
+    def _why_no_gain(self, schedule: Schedule) -> str | None:
+        return "only the option explicit asks for it"
+
+    def _shapes(self, *, has_turns: bool) -> Iterator[_Shape]:
+        """From the best on."""
+        given, rows = self.given, min(op.result.tile.shape[-2] for op in self.dots)
+        castings = [(2, True)] * (has_turns and self.only_accumulates and TURNS)
+        if Rows(self.analyses, self.streams.loads).axes is not None:
+            castings += [(n, False) for n in (2, 4) if rows >= n * ROWS]
+        hinted = hints_for(self.analyses.function.hints, self.target.name).get("num_cta_in_cga", 1)
+        sizes = [1]
+        if given.num_ctas != 1 and self.only_accumulates and can_pair(self.subject):
+            sizes = [2, 1] if (given.num_ctas or hinted) > 1 else [1, 2]
+        for ctas in sizes:
+            for groups, in_turn in (*castings, (1, False)):
+                if given.num_warps in (None, GROUP_WARPS * groups):
+                    # One group leaves the matrix unit idle between its dots.
+                    for occupancy in [given.occupancy] if given.occupancy else (2, 1)[groups > 1 :]:
+                        yield _Shape(ctas, groups, in_turn, occupancy)
+
+    def _roles(self, shape: _Shape) -> tuple[Roles, int]:
+        """With the registers that they have for the tiles of one tile block."""
+        ctas, groups, in_turn, occupancy = shape
+        copies = self._in_one_loop(dict.fromkeys(self.streams.copied, 1))
+        producer = PRODUCER_WORDS + COPY_WORDS * copies
+        if not (copies or self.only_accumulates):
+            producer = LEAST_WORDS
+        pool = self.target.registers_for((groups + 1) * GROUP * occupancy) * (groups + 1)
+        consumer = min((pool - producer) // groups // 8 * 8, MOST_WORDS)
+        room = (consumer - SPARE_WORDS) * GROUP * ctas * (1 if in_turn else groups)
+        types = (x.type for op in self.streams.steering() for x in op.results)
+        has_tiles = self.streams.copied or any(isinstance(x, Tile) and x.count > 1 for x in types)
+        roles = Roles(
+            groups=groups,
+            in_turn=in_turn,
+            alternating=ALTERNATE and not in_turn and groups == 2,
+            producer_warps=GROUP_WARPS if has_tiles else 1,
+            registers=None if groups == occupancy == 1 else (consumer, producer),
+        )
+        return roles, room
+
+    def _words(self, *, holds_operands: bool) -> int:
+        """The registers of the dots of one turn. An operand mostly takes those of an earlier
+        result, unless that is still under way."""
+        words = {}
+        for dot in self.dots:
+            lhs, start = dot.operand("lhs"), dot.operand("acc").op
+            is_promoted = lhs.number.bits == 8 and not dot.attributes["fast_acc"]
+            copies = (start not in self.dots) + (is_promoted and start in {None, *self.looped})
+            words[dot] = dot.result.tile.count * copies
+            if holds_operands and (dot, "lhs") not in self.streams.direct and lhs.op in self.looped:
+                words[dot] += lhs.tile.size // 4
+        return self._in_one_loop(words)
+
+    def _in_one_loop(self, amounts: dict[Op, int]) -> int:
+        """The most that the ops of one loop come to."""
+        return max(sum(amounts.get(op, 0) for op in body_of(x).walk()) for x in self.loops)
+
+    def _stages(self, shape: _Shape, roles: Roles) -> tuple[int, bool]:
+        """As many as fit, and whether there is also room for the tiles that TMA stores."""
+        given, routes, owners = self.given, self.subject.routing.routes, roles.groups // roles.parts
+        right = self.streams.sides["rhs"]
+        loads = {x: x.result.tile.size // shape.ctas ** (x in right) for x in self.streams.loads}
+        room = self.target.shared_memory // shape.occupancy - OVERHEAD - self._computed(roles)
+        room -= sum(size for op, size in loads.items() if op not in self.looped)
+        stores = [x for x in self.body.find(Trait.WRITES) if long_axes(x.payload.tile.shape)[1:]]
+        staged = sum(x.payload.tile.size * owners // shape.ctas for x in stores if x in routes)
+        stage, scratch = self._in_one_loop(loads), SCRATCH * roles.groups
+        with_tma = (room - staged - scratch * any(x not in routes for x in stores)) // stage
+        tma_stores = given.tma_store
+        if tma_stores is None:
+            tma_stores = with_tma >= (given.num_stages or (3 if self.only_accumulates else 2))
+        tma_stores = tma_stores and given.tma is not False
+        wanted = given.num_stages or (MOST_STAGES if self.only_accumulates else 2)
+        return min(wanted, with_tma if tma_stores else (room - scratch) // stage), tma_stores
+
+    def _computed(self, roles: Roles) -> int:
+        """The shared memory for operands that the groups put there themselves."""
+        direct, sizes = self.streams.direct, {}
+        for dot in self.dots:
+            lhs, rhs = dot.inputs[:2]
+            if (dot, "rhs") not in direct:
+                sizes[dot] = rhs.tile.size * roles.groups
+            if (dot, "lhs") not in direct and lhs.op not in self.looped:
+                sizes[lhs.op or dot] = lhs.tile.size * roles.groups // roles.parts
+        return sum(sizes.values())
