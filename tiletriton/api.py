@@ -126,7 +126,8 @@ def code_triton(
     """The code that a launch with arguments like `args` would run. This needs no GPU.
 
     `stage` is structured, ttir, ttgir or llir, then ptx or sass for NVIDIA and amdgcn for AMD.
-    With `after`, it is the Tile IR after the pass of that name.
+    The stage triton is a module of `@triton.jit` source. With `after`, the code is the Tile IR
+    after the pass of that name.
     """
     return Kernel(_with_example(kernel, args, target=target, **options)).code(stage, after=after)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tiletriton.abi.kernel import Descriptor, Term
@@ -44,9 +45,13 @@ class Routing:
     absorbed: set[Op] = field(default_factory=set)
 
 
-def route_accesses(analyses: Analyses, target: Target, *, loads: bool, stores: bool) -> Routing:
-    """`loads` and `stores` say which of them the schedule wants to go through TMA."""
+def route_accesses(
+    analyses: Analyses, target: Target, *, loads: bool, stores: bool, also: Iterable[Op] = ()
+) -> Routing:
+    """`loads` and `stores` say which of them the schedule wants to go through TMA. Only those that
+    serve a dot do, and `also` these."""
     wanted, roundings = _candidates(analyses)
+    wanted.update(also)
     routing = Routing()
     for op in filter(_is_view_transfer, analyses.function.body.walk()):
         outcome: Route | str

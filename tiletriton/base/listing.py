@@ -6,7 +6,7 @@ import os
 from typing import Any, TextIO
 
 #: Pygments has no lexer for MLIR or SASS; these are the nearest.
-_LEXERS = {"ptx": "ptx", "sass": "nasm", "amdgcn": "amdgpu"}
+_LEXERS = {"ptx": "ptx", "sass": "nasm", "amdgcn": "amdgpu", "triton": "python"}
 
 
 class Listing(str):

@@ -25,6 +25,7 @@ from tiletriton.base.targets import Target
 from tiletriton.dispatch.dispatcher import Dispatcher, Selection, Validity, device_for
 from tiletriton.dispatch.observers import Observed, Variant
 from tiletriton.dispatch.placement import device_at
+from tiletriton.dispatch.porting import outline, port
 from tiletriton.driver import cache, pipeline
 from tiletriton.driver.job import Job
 from tiletriton.frontends.source import Source
@@ -90,6 +91,7 @@ class Example(NamedTuple):
     is_for_gpu: bool
     #: For each flat argument.
     names: tuple[str, ...]
+    call: Call
 
     def best(self) -> tuple[Job, bool]:
         """The job as it stands now, and whether tuning chose it."""
@@ -130,10 +132,14 @@ class JitDispatcher(Dispatcher):
         if self._request.tune:
             tuning = device_at(place or default_place()), winners.size_class(call.arrays)
         names = _flat_names(bound)
-        return Example(job, signature, tuning, place != HOST or target is not None, names)
+        is_for_gpu = place != HOST or target is not None
+        return Example(job, signature, tuning, is_for_gpu, names, outline(call))
 
     def code(self, stage: str, after: str | None) -> str:
-        return cache.render(self.example.best()[0], stage, after, self.example.names)
+        job = self.example.best()[0]
+        if stage == "triton" and after is None:
+            return port(self._source, self.example.call, job).text
+        return cache.render(job, stage, after, self.example.names)
 
     def compiled(self) -> tuple[Program, Binary, bool]:
         job, is_tuned = self.example.best()
@@ -157,7 +163,7 @@ class JitDispatcher(Dispatcher):
         loaded = self._variants.get(key, lambda: self._load(key, device, job, entry))
         if settings.observers():
             kernel = pending.name, self._source, signature, _flat_names(bound)
-            loaded = Observed(Variant(*kernel, job, device, loaded))
+            loaded = Observed(Variant(*kernel, job, device, loaded, outline(call)))
         return Selection(call, bound, device, loaded, validity)
 
     def translate(self, call: Call, target: Target, *, general: bool = False) -> Translation:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from tiletriton.abi.arguments import Flat, Word, arrays_in, with_words
+from tiletriton.abi.arguments import Call, Flat, Word, arrays_in, with_words
 from tiletriton.abi.grid import Grid
 from tiletriton.abi.signature import Signature
 from tiletriton.base import settings
@@ -38,6 +38,8 @@ class Variant(NamedTuple):
     job: Job
     device: Device
     loaded: Loaded
+    #: The arguments that it was chosen for, with their names and without their memory.
+    call: Call
 
 
 class Launch(NamedTuple):

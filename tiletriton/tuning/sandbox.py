@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -96,7 +96,7 @@ class Sandbox:
     def contents(self) -> list[Bytes]:
         return [self.bench.fetch(region.copy, region.size + _MARGIN) for region in self._regions]
 
-    def holds(self, expected: Sequence[Bytes]) -> bool:
+    def holds(self, expected: Sequence[Bytes], agree: Callable[[Any, Any], bool] = agree) -> bool:
         """Whether the outputs are close to these contents, and every other byte is equal."""
         for region, found, wanted in zip(self._regions, self.contents(), expected, strict=True):
             if np.array_equal(found, wanted):

@@ -30,7 +30,9 @@ def run(unit: Unit) -> bool:
 
 def _unroll_innermost(analyses: Analyses) -> bool:
     body = analyses.function.body
-    chosen = {op: trips for op in body.find(Trait.COUNTED) if (trips := _trips(analyses, op))}
+    chosen = {
+        op: trips for op in body.find(Trait.COUNTED) if (trips := trips_to_unroll(analyses, op))
+    }
     results: dict[Value, Value] = {}
     for op, emit in rebuilding(body) if chosen else ():
         if op in chosen:
@@ -41,7 +43,7 @@ def _unroll_innermost(analyses: Analyses) -> bool:
     return bool(chosen)
 
 
-def _trips(analyses: Analyses, loop: Op) -> range | None:
+def trips_to_unroll(analyses: Analyses, loop: Op) -> range | None:
     """The counter's values, if the loop is worth unrolling."""
     body = list(body_of(loop).walk())
     if any(op.has(Trait.LOOP) or op.has(Trait.DOT) for op in body):

@@ -1,0 +1,1 @@
+"""Writes a kernel as `@triton.jit` source that a person can read, run and keep."""
