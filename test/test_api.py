@@ -40,7 +40,7 @@ SIGNATURES = {
     "use_rocm": "()",
 }
 ERRORS = "Argument Bytecode Compile Device File FrontEnd Kernel TileTriton Unsupported"
-REPORT = "name target options tuned registers spilled_bytes shared_memory remarks"
+REPORT = "name target options tuned registers spilled_bytes shared_memory remarks route"
 OPTIONS = "num_warps num_stages occupancy num_ctas tma persistent matrix_instr_nonkdim kpack"
 
 

@@ -7,17 +7,17 @@ order of stores do depend on that order, which is drawn anew for each block.
 """
 
 import functools
-import itertools
+import math
 import random
 import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tiletriton.executor.effects import Block
-from tiletriton.executor.interpreter import Interpreter
-from tiletriton.executor.syntax import parse
-from tiletriton.executor.table import EFFECTFUL, PURE, dtype_of
+from tiletriton.executor.barriers import Watch
+from tiletriton.executor.batch import Batch
+from tiletriton.executor.syntax import Variable, parse
+from tiletriton.executor.table import EFFECTFUL, PURE, dtype_of, stretched
 from tiletriton.ttir.types import Type
 
 _LAYOUT = re.compile(r"#ttg\.\w+<\{[^{}]*\}>")
@@ -37,6 +37,10 @@ def _without_layouts(text):
 def _contents(variable):
     sizes, element = _CONTENTS.search(variable.type.element).groups()
     return Type(element, tuple(map(int, sizes.split("x")[:-1])))
+
+
+def _tile_in(view):
+    return Variable(0, _contents(view))
 
 
 def _sees(clock, stamps):
@@ -99,8 +103,8 @@ class Product:
 
 
 class Cluster:
-    def __init__(self, size, launch, index):
-        self.size, self.launch, self.index = size, launch, index
+    def __init__(self, size, launch, number):
+        self.size, self.launch, self.number = size, launch, number
         #: The roles' generators, and the copies that have yet to arrive on their barriers.
         self.running, self.copies, self.buffers = {}, [], {}
 
@@ -114,7 +118,7 @@ class Role:
             {},
             cluster.copies,
         )
-        self.block = Block(cluster.launch, cluster.index, next(cluster.launch.phases))
+        self.batch = Batch(cluster.launch, np.array([cluster.number]), Watch(1), np.arange(1))
         self.dots, self.loaded, self.stores, self.unwritten, self.cp_async = [], [], [], [], {}
 
     def run(self, region, arguments=()):
@@ -132,12 +136,19 @@ class Role:
                 results = own(node, *operands)
                 if hasattr(results, "send"):
                     results = yield from results
-            elif node.name in EFFECTFUL:
-                results = [EFFECTFUL[node.name](node)(self.block, *operands)]
             else:
-                results = [PURE[node.name](node)(*operands)]
+                results = self._execute(node, *operands)
             values.update(zip((x.slot for x in node.results), results or (), strict=False))
         return [values[x.slot] for x in region.nodes[-1].operands]
+
+    def _execute(self, node, *operands):
+        """The executor's own op, in a batch of one block."""
+        operands = [x if hasattr(x, "box") else np.asarray(x)[None] for x in operands]
+        if node.name in EFFECTFUL:
+            result = EFFECTFUL[node.name](node)(self.batch, *operands)
+        else:
+            result = PURE[node.name](node)(*operands)
+        return [stretched(result, x.type.shape)[0] for x in node.results]
 
     def finish(self):
         if self.dots or self.stores:
@@ -160,10 +171,18 @@ class Role:
                 return values
 
     def _reduce(self, node, *tiles):
+        """The pairs of one level of the tree make a batch for the body's ops."""
+        [body], shape = node.regions, node.type.shape
         tiles = [np.moveaxis(each, node.integer("axis"), 0) for each in tiles]
         while len(tiles[0]) > 1:
-            halves = [each[start::2] for start in (0, 1) for each in tiles]
-            tiles = yield from self.run(node.regions[0], halves)
+            halves = [each[start::2].ravel() for start in (0, 1) for each in tiles]
+            known = {x.slot: half for x, half in zip(body.arguments, halves, strict=True)}
+            for inner in body.nodes:
+                slots = [x.slot for x in inner.operands]
+                operands = [known[x] if x in known else self.values[x][None] for x in slots]
+                if inner.results:
+                    known[inner.results[0].slot] = PURE[inner.name](inner)(*operands)
+            tiles = [each.reshape(len(tiles[0]) // 2, *shape) for each in operands]
         return [each[0] for each in tiles]
 
     def _warp_specialize(self, node):
@@ -181,7 +200,7 @@ class Role:
         if any(isinstance(x, Product) for x in operands):
             raise ProtocolError("a dot that is under way is stored")
         if not self.rank:
-            EFFECTFUL[node.name](node)(self.block, *operands)
+            self._execute(node, *operands)
 
     def _convert_layout(self, node, value):
         return [value]
@@ -277,7 +296,8 @@ class Role:
 
     def _async_tma_copy_global_to_local(self, node, tensor, *rest):
         *coordinates, barrier, view, _ = rest
-        tile = _access("tt.descriptor_load", node.operands[-2], self.block, tensor, *coordinates)
+        load = replace(node, name="tt.descriptor_load", results=[_tile_in(node.operands[-2])])
+        [tile] = self._execute(load, tensor, *coordinates)
         targets, size = [(view, barrier)], tile.nbytes // self.cluster.size
         if "multicast" in node.attributes:
             targets = zip(view.peers, barrier.peers, strict=True) if not self.rank else ()
@@ -287,7 +307,8 @@ class Role:
             self.copies.append(functools.partial(full.cell.arrive, stamp, 0, -size))
 
     def _async_copy_global_to_local(self, node, pointers, view, *mask):
-        tile = _access("tt.load", node.operands[1], self.block, pointers, *mask)
+        load = replace(node, name="tt.load", results=[_tile_in(node.operands[1])])
+        [tile] = self._execute(load, pointers, *mask)
         self.cp_async = self.cp_async | self._write(view, tile, by_threads=True)
         return [None]
 
@@ -298,8 +319,9 @@ class Role:
     def _async_tma_copy_local_to_global(self, node, tensor, *rest):
         *coordinates, view = rest
         self.stores.append(view.cell)
-        operands = tensor, self._read(view), *coordinates
-        self.unwritten += [(node.operands[-1], operands)] * (not self.rank)
+        formals = [node.operands[0], _tile_in(node.operands[-1])]
+        store = replace(node, name="tt.descriptor_store", operands=formals)
+        self.unwritten += [(store, tensor, self._read(view), *coordinates)] * (not self.rank)
 
     def _async_tma_store_wait(self, node):
         self._end_reads(self.stores)
@@ -310,9 +332,8 @@ class Role:
     def write_out(self):
         """TMA keeps no order, so the latest store lands first."""
         while self.unwritten:
-            source, operands = self.unwritten.pop()
-            self.block.phase = next(self.block.launch.phases)
-            _access("tt.descriptor_store", source, self.block, *operands)
+            self.batch.watch.barrier(self.batch.rows)
+            self._execute(*self.unwritten.pop())
 
     # Dots
 
@@ -333,13 +354,7 @@ class Role:
         return [x.value if has_ended else x for x, has_ended in zip(values, ended, strict=True)]
 
 
-def _access(name, view, block, *operands):
-    """The executor's own access to global memory, of the tile that `view` holds."""
-    node = type("Node", (), {"type": _contents(view), "attributes": {}})
-    return EFFECTFUL[name](node)(block, *operands)
-
-
-class Simulator(Interpreter):
+class Simulator:
     """Stands in for the executor's interpreter. `order` seeds the choice of who runs next.
 
     Each block of a cluster computes whole tiles here, and only the first one stores them.
@@ -352,12 +367,12 @@ class Simulator(Interpreter):
     def launch(self, launch, arguments):
         formals = self.function.body.arguments
         arguments = [
-            replace(value, box=_contents(formal).shape) if hasattr(value, "box") else value
+            replace(value, box=_contents(formal).shape) if hasattr(value, "box") else value[0]
             for value, formal in zip(arguments, formals, strict=True)
         ]
         with np.errstate(all="ignore"):
-            for index in itertools.product(*map(range, launch.grid)):
-                cluster = Cluster(self.ctas, launch, index)
+            for number in range(math.prod(launch.grid)):
+                cluster = Cluster(self.ctas, launch, number)
                 for rank in range(self.ctas):
                     list(Role(cluster, rank, "setup", 0, {}).run(self.function.body, arguments))
                 self._run(cluster)

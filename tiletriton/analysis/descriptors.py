@@ -46,10 +46,17 @@ class Routing:
 
 
 def route_accesses(
-    analyses: Analyses, target: Target, *, loads: bool, stores: bool, also: Iterable[Op] = ()
+    analyses: Analyses,
+    target: Target,
+    *,
+    loads: bool,
+    stores: bool,
+    also: Iterable[Op] = (),
+    explicit: bool = False,
 ) -> Routing:
     """`loads` and `stores` say which of them the schedule wants to go through TMA. Only those that
-    serve a dot do, and `also` these."""
+    serve a dot do, and `also` these. An `explicit` schedule has counted its shared memory, and can
+    have a store in a loop wait for itself."""
     wanted, roundings = _candidates(analyses)
     wanted.update(also)
     routing = Routing()
@@ -63,10 +70,12 @@ def route_accesses(
             outcome = "it serves no mma, and pointers stream as fast"
         elif not (loads if op.is_load else stores):
             outcome = "the configuration turns it off"
-        elif not op.is_weak or not analyses[MemoryOrder].is_free(op):
+        elif not op.is_weak or not _is_unordered(analyses, op, but_with_itself=explicit):
             outcome = "it is ordered with another access, and TMA runs apart from those"
         elif len({each.descriptor for each in routing.routes.values()}) >= MAX_DESCRIPTORS:
             outcome = f"the kernel has {MAX_DESCRIPTORS} descriptors already"
+        elif op.is_store and op.payload.tile.size > MAX_STORE_BYTES and not explicit:
+            outcome = "the tile would take too much shared memory"
         else:
             outcome = _route(analyses, op, op in roundings)
         if isinstance(outcome, str):
@@ -76,6 +85,14 @@ def route_accesses(
         if outcome.descriptor.round_to_tf32:
             routing.absorbed.add(roundings[op])
     return routing
+
+
+def _is_unordered(analyses: Analyses, access: Op, *, but_with_itself: bool) -> bool:
+    order = analyses[MemoryOrder]
+    if not but_with_itself or order.awaited_by(access) != (own := order.set_of(access)):
+        return order.is_free(access)
+    others = (op for op in analyses.function.body.walk() if op is not access)
+    return not any(order.awaited_by(op) & own for op in others)
 
 
 def _is_view_transfer(op: Op) -> bool:
@@ -136,8 +153,6 @@ def _route(analyses: Analyses, op: Op, round_to_tf32: bool) -> Route | str:
     if not is_store and view.padding not in (None, "zero"):
         # The hardware's NaN fill is a special NaN that matrix units read as zero.
         return f"it can't pad with {view.padding}"
-    if is_store and op.payload.tile.size > MAX_STORE_BYTES:
-        return "the tile would take too much shared memory"
 
     # Unit axes go first, where Triton lets a load or store drop them.
     axes = sorted(range(len(view.tile)), key=lambda axis: (axis == inner, view.tile[axis] > 1))

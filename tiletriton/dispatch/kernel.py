@@ -28,6 +28,8 @@ class Report:
     shared_memory: int
     #: For each load and store of a view, how it was lowered and why.
     remarks: tuple[str, ...]
+    #: For loops of dots on Hopper, whether they have an explicit schedule, and why not.
+    route: str = ""
 
     def __str__(self) -> str:
         title = f"{self.name} for {self.target}{', tuned' if self.tuned else ''}"
@@ -36,7 +38,7 @@ class Report:
             f"{self.registers} registers, {self.spilled_bytes} bytes spilled, "
             f"{self.shared_memory} bytes of shared memory"
         )
-        return "\n  ".join([title, options, resources, *self.remarks])
+        return "\n  ".join(filter(None, [title, options, resources, self.route, *self.remarks]))
 
 
 def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
@@ -49,6 +51,7 @@ def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
         binary.spilled_bytes,
         binary.shared_memory,
         program.remarks,
+        program.route,
     )
 
 

@@ -15,7 +15,7 @@ from tiletriton.analysis.streams import looped_ops
 from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
 from tiletriton.ir.control import body_of
-from tiletriton.ir.core import Op
+from tiletriton.ir.core import Op, Value
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Tile
@@ -81,6 +81,7 @@ class _Plan:
         loops = (op for op in self.body.find(Trait.LOOP) if dots_in(op))
         self.loops = [op for op in loops if body_of(op).ops[0] in self.looped]
         self.only_accumulates = all(only_accumulates(self.analyses, op) for op in self.loops)
+        self.is_direct = len(self.streams.direct) == 2 * len(self.dots)
 
     def schedule(self, automatic: Schedule) -> Schedule | str:
         given, has_tile_loop = self.given, tile_loop(self.analyses.function) is not None
@@ -124,7 +125,7 @@ class _Plan:
     def _shapes(self, *, has_turns: bool) -> Iterator[_Shape]:
         """From the best on."""
         given, rows = self.given, min(op.result.tile.shape[-2] for op in self.dots)
-        castings = [(2, True)] * (has_turns and self.only_accumulates and TURNS)
+        castings = [(2, True)] * (has_turns and self.only_accumulates and self.is_direct and TURNS)
         if Rows(self.analyses, self.streams.loads).axes is not None:
             castings += [(n, False) for n in (2, 4) if rows >= n * ROWS]
         hinted = hints_for(self.analyses.function.hints, self.target.name).get("num_cta_in_cga", 1)
@@ -147,7 +148,12 @@ class _Plan:
             producer = LEAST_WORDS
         pool = self.target.registers_for((groups + 1) * GROUP * occupancy) * (groups + 1)
         consumer = min((pool - producer) // groups // 8 * 8, MOST_WORDS)
-        room = (consumer - SPARE_WORDS) * GROUP * ctas * (1 if in_turn else groups)
+        threads = GROUP * ctas * (1 if in_turn else groups)
+        if copies:
+            # It keeps many pointers, so it gets what the consumers can do without.
+            needed = self._words(holds_operands=True) // threads + 2 * SPARE_WORDS
+            consumer = min(consumer, needed // 8 * 8)
+            producer = min(pool - groups * consumer, MOST_WORDS)
         types = (x.type for op in self.streams.steering() for x in op.results)
         has_tiles = self.streams.copied or any(isinstance(x, Tile) and x.count > 1 for x in types)
         roles = Roles(
@@ -157,7 +163,7 @@ class _Plan:
             producer_warps=GROUP_WARPS if has_tiles else 1,
             registers=None if groups == occupancy == 1 else (consumer, producer),
         )
-        return roles, room
+        return roles, (consumer - SPARE_WORDS) * threads
 
     def _words(self, *, holds_operands: bool) -> int:
         """The registers of the dots of one turn. An operand mostly takes those of an earlier
@@ -165,12 +171,15 @@ class _Plan:
         words = {}
         for dot in self.dots:
             lhs, start = dot.operand("lhs"), dot.operand("acc").op
-            is_promoted = lhs.number.bits == 8 and not dot.attributes["fast_acc"]
+            is_promoted = self._bytes(dot, lhs) == lhs.tile.count and not dot.attributes["fast_acc"]
             copies = (start not in self.dots) + (is_promoted and start in {None, *self.looped})
             words[dot] = dot.result.tile.count * copies
             if holds_operands and (dot, "lhs") not in self.streams.direct and lhs.op in self.looped:
-                words[dot] += lhs.tile.size // 4
+                words[dot] += self._bytes(dot, lhs) // 4
         return self._in_one_loop(words)
+
+    def _bytes(self, dot: Op, operand: Value) -> int:
+        return operand.tile.size << (dot in self.streams.widened)
 
     def _in_one_loop(self, amounts: dict[Op, int]) -> int:
         """The most that the ops of one loop come to."""
@@ -196,11 +205,11 @@ class _Plan:
 
     def _computed(self, roles: Roles) -> int:
         """The shared memory for operands that the groups put there themselves."""
-        direct, sizes = self.streams.direct, {}
+        direct, left, right = self.streams.direct, {}, {}
         for dot in self.dots:
             lhs, rhs = dot.inputs[:2]
             if (dot, "rhs") not in direct:
-                sizes[dot] = rhs.tile.size * roles.groups
+                right[dot] = self._bytes(dot, rhs) * roles.groups
             if (dot, "lhs") not in direct and lhs.op not in self.looped:
-                sizes[lhs.op or dot] = lhs.tile.size * roles.groups // roles.parts
-        return sum(sizes.values())
+                left[lhs] = self._bytes(dot, lhs) * roles.groups // roles.parts
+        return sum(left.values()) + self._in_one_loop(right)

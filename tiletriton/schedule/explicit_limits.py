@@ -76,6 +76,8 @@ def can_pair(subject: Subject) -> bool:
 def _unsupported(op: Op) -> str | None:
     if op.has(Trait.DOT):
         return _unsupported_dot(op)
+    if op.name == "extract" and _reads_a_word(op):
+        return None
     if op.name in _UNSUPPORTED or (op.name == "reshape" and moved_axes(op) is None):
         return f"it has no layout for {op.name}"
     if op.name == "constant" and len(op.attributes["value"]) > 1:
@@ -87,6 +89,12 @@ def _unsupported(op: Op) -> str | None:
         if is_packed or len(long_axes(tile.shape)) > 2:
             return f"it has no layout for {tile}"
     return None
+
+
+def _reads_a_word(extract: Op) -> bool:
+    """As of a matrix's entry in a list of arrays. That is lowered to a masked reduction."""
+    source = extract.operand("source").tile
+    return extract.result.tile.count == 1 and len(long_axes(source.shape)) == 1 and source.count > 4
 
 
 def _unsupported_dot(dot: Op) -> str | None:

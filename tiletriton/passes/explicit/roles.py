@@ -12,12 +12,13 @@ from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
 from tiletriton.analysis.overlap import can_reorder, tile_loop
 from tiletriton.analysis.rows import Rows
-from tiletriton.analysis.streams import SIDES, Streams, is_zero, looped_ops
+from tiletriton.analysis.streams import Streams
 from tiletriton.ir.core import Block, Function, Op, Value, expect
 from tiletriton.ir.traits import Trait
 from tiletriton.passes.canonical.dce import clean_up
-from tiletriton.passes.emit import Emitter, copy_op, rebuilding
+from tiletriton.passes.emit import copy_op
 from tiletriton.passes.explicit.groups import Links, RowGroup, TurnGroup
+from tiletriton.passes.explicit.operands import place_operands
 from tiletriton.passes.explicit.protocol import Producer
 from tiletriton.passes.explicit.rings import (
     Memory,
@@ -107,10 +108,7 @@ def _prepare(unit: Unit, routing: Routing, memory: Memory) -> Role:
     for op in function.body.walk():
         if "token" in op.operands and op.is_access:
             op.operands["token"] = []
-    for op in routing.absorbed:
-        bits = Op("bitcast", copies[op].operands, location=op.location)
-        copies[op].name, copies[op].spec, copies[op].attributes = bits.name, bits.spec, {}
-    _place_operands(streams, function.body, copies)
+    place_operands(function.body, copies, streams, routing)
     _clean_up(unit, function)
     slots = {copies[op]: slot_for(op, streams, unit.schedule.ctas) for op in streams.loads}
     rings = assign_rings(function.body, slots, memory, unit.schedule.stages, roles.parts)
@@ -128,49 +126,6 @@ def _prepare(unit: Unit, routing: Routing, memory: Memory) -> Role:
             if x.has(Trait.FENCE) or (x.is_access and not order.is_free(x))
         },
     )
-
-
-def _place_operands(streams: Streams, body: Block, copies: dict[Op, Op]) -> None:
-    """The matrix unit takes its right operand from shared memory. So it does a left one that is
-    computed before the loop, which would hold its registers all the while."""
-    originals = {copy: op for op, copy in copies.items()}
-    shared = {copies[op].result for op in (*streams.loads, *streams.views)}
-    looped = looped_ops(body)
-    early: dict[Op | None, list[Op]] = {}
-    for op, emit in rebuilding(body):
-        original = originals[op]
-        for group, values in op.operands.items():
-            if original in streams.views or (original, group) in streams.direct:
-                continue
-            values[:] = [_through("shared_load", x, emit) if x in shared else x for x in values]
-            if op.has(Trait.DOT) and group in SIDES:
-                maker = values[0].op
-                is_early = op in looped and maker in originals and maker not in looped
-                if group == "rhs" or is_early:
-                    where = Emitter(early.setdefault(maker, []), op.location) if is_early else emit
-                    values[0] = _through("shared_store", values[0], where, group == "rhs")
-        _append(op, emit)
-    for op, emit in rebuilding(body):
-        emit.ops += [op, *early.get(op, ())]
-
-
-def _through(name: str, value: Value, emit: Emitter, is_right: bool = False) -> Value:
-    """The matrix unit transposes only 16-bit operands, so others are stored with K contiguous."""
-    layout = {"transposed": is_right and value.number.size != 2} if name == "shared_store" else {}
-    return emit.op(name, [value.type], layout, source=value).result
-
-
-def _append(op: Op, emit: Emitter) -> None:
-    """A dot of fp8 sums with fewer bits, so without `fast_acc` it starts from zero each time."""
-    emit.ops.append(op)
-    if not op.has(Trait.DOT) or op.operand("lhs").number.bits > 8 or op.attributes["fast_acc"]:
-        return
-    op.attributes["fast_acc"] = True
-    if not is_zero(acc := op.operand("acc")):
-        total, op.results = op.result, [Value(acc.type, op)]
-        op.operands["acc"] = [emit.constant(0, acc.type)]
-        emit.ops[-2:] = emit.ops[:-3:-1]
-        emit.op("addf", [], None, lhs=acc, rhs=op.result).adopt([total])
 
 
 def _consume(role: Role, number: int, roles: Roles, memory: Memory, links: Links) -> None:

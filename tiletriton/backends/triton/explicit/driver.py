@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from tiletriton.abi.kernel import Descriptor
 from tiletriton.analysis.contiguity import long_axes
 from tiletriton.analysis.descriptors import Routing
+from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.manager import Analyses
 from tiletriton.backends.triton.builder import i32, i32_array
 from tiletriton.backends.triton.explicit import layouts
@@ -15,7 +16,7 @@ from tiletriton.backends.triton.explicit.layouts import Shared
 from tiletriton.backends.triton.explicit.rules import RoleContext
 from tiletriton.backends.triton.lowering.context import Context
 from tiletriton.backends.triton.values import Value
-from tiletriton.ir.core import Function, expect
+from tiletriton.ir.core import Function, Op, expect
 from tiletriton.passes.explicit.rings import Barriers, Slot
 from tiletriton.passes.explicit.roles import Cast, Role, derive
 from tiletriton.passes.unit import Unit
@@ -81,15 +82,25 @@ def _barriers(b: GluonBuilder, barriers: Barriers) -> Shared:
     return Shared(Type("i64", (barriers.length, 1 + sum(halves))), halves, is_barrier=True)
 
 
+def _buffers(cx: Context, role: Role) -> dict[Op, tuple[Role, Shared, Hashable]]:
+    """A key for each `shared_store`. Operands that are read only in their own blocks share buffers
+    with those of other blocks, as no dot outlasts the start or the end of a block of dots."""
+    keys: dict[Op, tuple[Role, Shared, Hashable]] = {}
+    users = Analyses(role.function)[FlowGraph].users
+    for block in role.function.body.blocks():
+        for number, op in enumerate(op for op in block.ops if op.name == "shared_store"):
+            matrix = Shared(cx.type(op.result))
+            matrix = Shared(matrix.turned.kind) if op.attributes["transposed"] else matrix
+            keys[op] = role, matrix, number if set(users[op.result]) <= set(block.ops) else op
+    return keys
+
+
 def _allocate(cx: Context, b: GluonBuilder, cast: Cast, boxes: dict[Descriptor, Shared]) -> Known:
     kinds: dict[Hashable, Shared] = {x: _matrix(cx, x.slot, x.depth) for x in cast.memory.rings}
     for role in cast.consumers:
-        for op in role.function.body.walk():
-            if op.is_store and op in role.routes:
-                kinds[role, role.routes[op].descriptor] = boxes[role.routes[op].descriptor]
-            elif op.name == "shared_store":
-                matrix = Shared(cx.type(op.result))
-                kinds[op] = Shared(matrix.turned.kind) if op.attributes["transposed"] else matrix
+        stores = (route.descriptor for op, route in role.routes.items() if op.is_store)
+        kinds |= {(role, descriptor): boxes[descriptor] for descriptor in stores}
+        kinds |= {key: key[1] for key in _buffers(cx, role).values()}
     kinds |= {each: _barriers(b, each) for each in cast.memory.barriers}
     memory = {key: b.view("ttg.local_alloc", [], kind) for key, kind in kinds.items()}
     for barriers in cast.memory.barriers:
@@ -127,8 +138,9 @@ def _lower(unit: Unit, b: GluonBuilder, cast: Cast, role: Role, known: Known) ->
         *(b, unit.target, unit.schedule, Analyses(role.function), {}, Routing(role.routes)),
         rings=[(known[ring], known[ring.full]) for ring in cast.memory.rings],
         barriers=[known[each] for each in cast.memory.barriers],
-        buffers={op: known[op] for op in body.walk() if op in known},
+        buffers={},
     )
+    cx.buffers = {op: known[key] for op, key in _buffers(cx, role).items()}
     cx.values.update({x: known[x] for x in body.arguments if x in known})
     cx.descriptors = {key: x for key, x in known.items() if isinstance(key, Descriptor)}
     cx.implicit = {key: x for key, x in known.items() if isinstance(key, str)}

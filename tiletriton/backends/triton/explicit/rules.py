@@ -13,6 +13,7 @@ from tiletriton.backends.triton.lowering.memory import descriptor_operands
 from tiletriton.backends.triton.lowering.views import locate_tile
 from tiletriton.backends.triton.values import Value
 from tiletriton.ir.core import Op, expect
+from tiletriton.ir.traits import Trait
 from tiletriton.ttir.types import Type
 
 
@@ -28,7 +29,27 @@ class RoleContext(Context):
     def lower(self, ops: Sequence[Op]) -> None:
         """A load that fills a slot is left to its `ring_fill`."""
         filling = {op.operand("source").op for op in ops if op.name == "ring_fill"}
-        super().lower([op for op in ops if op not in filling])
+        own, layouts_of = self.b.layout, self._passing(ops)
+        for op in ops:
+            if op not in filling:
+                self.b.layout = layouts_of.get(op, own)
+                super().lower([op])
+        self.b.layout = own
+
+    def _passing(self, ops: Sequence[Op]) -> dict[Op, str]:
+        """An operand that is only converted on its way is loaded in the layout that it ends in."""
+        found: dict[Op, str] = {}
+        for load in (op for op in ops if op.name == "shared_load"):
+            way, users = [load], self.users[load.result]
+            while len(users) == 1 and users[0].has(Trait.CONVERSION):
+                way, users = [*way, users[0]], self.users[users[0].result]
+            kind, end = self.type(way[-1].result), users[0]
+            if len(users) == 1 and end.has(Trait.DOT) and end.operand("lhs").op is way[-1]:
+                parent = layouts.accumulator(end.result.tile.shape[-1], kind.bits, ())
+                found |= dict.fromkeys(way, layouts.left_operand(parent, kind.bits))
+            elif end.name == "shared_store" and not end.attributes["transposed"]:
+                found |= dict.fromkeys(way, layouts.coalesced(kind))
+        return found
 
 
 def _barrier(cx: RoleContext, op: Op) -> Value:
