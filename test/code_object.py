@@ -2,16 +2,15 @@
 
 import io
 
-import pytest
+import msgpack
+from elftools.elf.elffile import ELFFile
 
 NT_AMDGPU_METADATA = 32
 
 
 def metadata(image):
     """The note of the one kernel, with its keys' leading dots removed, and its `target`."""
-    msgpack = pytest.importorskip("msgpack")
-    elffile = pytest.importorskip("elftools.elf.elffile")
-    elf = elffile.ELFFile(io.BytesIO(image))
+    elf = ELFFile(io.BytesIO(image))
     assert (elf["e_machine"], elf["e_type"]) == ("EM_AMDGPU", "ET_DYN")
     [note] = [
         note

@@ -10,6 +10,7 @@ from launch_kernels import increment, ramp, scale
 from numpy.testing import assert_array_equal
 
 import tiletriton
+from tiletriton.backends.triton.compilation import Compilation
 from tiletriton.base import settings
 from tiletriton.cli import compare, main
 from tiletriton.runtime.devices import default_target
@@ -42,10 +43,11 @@ def test_each_distinct_launch_gets_a_row_and_runs_once(rocm, rows):
 def test_a_contender_with_another_result_is_noticed(rocm, rows, monkeypatch):
     build = comparison._build
 
-    def adding_for_one_warp(side, *rest):
-        kernel = build(side, *rest)
+    def adding_for_one_warp(side, job, *rest):
+        kernel = build(side, job, *rest)
         wrong = replace(kernel.program, ttir=kernel.program.ttir.replace("mulf", "addf"))
-        return kernel._replace(program=wrong) if side["num_warps"] == 1 else kernel
+        binary = Compilation(wrong, job.target).binary()
+        return kernel._replace(binary=binary) if side["num_warps"] == 1 else kernel
 
     monkeypatch.setattr(comparison, "_build", adding_for_one_warp)
     x, y = (rocm.cupy.asarray(ramp(64)) for _ in "xy")

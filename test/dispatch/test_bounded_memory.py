@@ -10,6 +10,7 @@ import cuda.tile as ct
 import numpy as np
 import processes
 import pytest
+from emulator.machine import Module
 from launch_kernels import ramp, scale, sum_list
 
 import tiletriton
@@ -74,7 +75,7 @@ def test_modules_are_unloaded_unless_a_graph_or_a_bound_launch_needs_them(
         kernel.launch(1, x, value)
         rocm.synchronize()
     gc.collect()
-    assert len(rocm._functions) == 3 + 2
+    assert len(rocm.all(Module)) == 3 + 2
     for run, value in [(replay, 0), (bound, 1)]:
         run()
         rocm.synchronize()

@@ -34,28 +34,16 @@ def exported(path):
     return export
 
 
-def test_it_launches_with_nothing_but_cupy_and_numpy(path):
-    """The stand-in for CuPy only records here, since its executor would need MLIR."""
+def test_it_launches_with_nothing_but_cupy_and_numpy(path, rocm):
     tiletriton.export_kernel(scale, (VECTOR, VECTOR, 1.0), path, targets=["sm_90", "gfx942"])
     script = """
-        import ctypes, numpy, tiletriton
-        from unittest.mock import MagicMock
-        for name in ("effects", "interpreter", "table"):
-            sys.modules[f"tiletriton.executor.{name}"] = MagicMock()
-        from rocm_stand_in import Rocm
-        from tiletriton.abi import archive
-        rocm = Rocm()
-        rocm._execute, ctypes.CDLL = MagicMock(), lambda name: rocm.library
-        for each in archive.load(sys.argv[1]).variants:
-            rocm.compiled[each.binary.image] = each.program, each.binary
-        sys.modules["cupy"] = rocm.cupy
-
-        x = rocm.cupy.asarray(numpy.ones(512, "float32"))
+        import cupy, numpy, tiletriton
+        x = cupy.asarray(numpy.ones(512, "float32"))
         kernel = tiletriton.load_kernel(sys.argv[1])
         kernel.launch(8, x, x, 3)
-        print(rocm.dispatches[0].grid, kernel.report().target, "tt.func" in kernel.code())
+        print(x.get().sum(), kernel.report().target, "tt.func" in kernel.code())
     """
-    assert processes.run(script, path, without=DEPENDENCIES) == "(8, 1, 1) gfx942 True"
+    assert processes.run(script, path, without=DEPENDENCIES) == "1536.0 gfx942 True"
 
 
 def test_loading_and_launching_imports_no_part_of_the_compiler(path):

@@ -18,7 +18,12 @@ def affine(tile: ct.Constant[int], x, slope, shift: ct.Constant[float], y, count
     ct.store(y, (0,), ct.where(ct.arange(tile, dtype=ct.int32) < count, values, 0.0))
 
 
-@pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(
+    params=[
+        pytest.param("emulated", marks=pytest.mark.emulator),
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ]
+)
 def cupy(request):
     return __import__("cupy") if request.param == "gpu" else request.getfixturevalue("rocm").cupy
 

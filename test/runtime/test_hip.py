@@ -1,4 +1,4 @@
-"""The whole launch path for AMD, against a stand-in for CuPy's ROCm build."""
+"""The whole launch path for AMD, through CuPy's ROCm build to the emulated card."""
 
 import contextlib
 import gc
@@ -13,9 +13,9 @@ import numpy as np
 import processes
 import pytest
 from code_object import explicit_arguments
+from emulator.machine import CHIPS, COMPUTE_UNITS, RELAXED_CAPTURE, RESIDENT_BLOCKS, Card, Module
 from launch_kernels import TILE, OnlyCudaInterface, copy, increment, matmul, ramp, sum_list
 from numpy.testing import assert_array_equal
-from rocm_stand_in import COMPUTE_UNITS, RELAXED_CAPTURE, RESIDENT_BLOCKS
 
 import tiletriton
 from tiletriton import ArgumentError, ArraySpec, DeviceError
@@ -25,35 +25,21 @@ from tiletriton.runtime import devices
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
 
-def fresh(kernel):
-    """Ready launches are remembered by address, and every stand-in hands out the same ones."""
-    return ct.kernel(kernel._pyfunc)
-
-
 def zeros(rocm, shape=200, dtype=np.float32):
-    return rocm.cupy.asarray(np.zeros(shape, dtype))
+    return rocm.array(np.zeros(shape, dtype))
 
 
-@pytest.mark.parametrize(
-    ("arch", "wavefront", "lds"),
-    [
-        ("gfx90a:sramecc+:xnack-", 64, 64 << 10),
-        ("gfx942:sramecc+:xnack-", 64, 64 << 10),
-        ("gfx950:sramecc+:xnack-", 64, 160 << 10),
-        ("gfx1100", 32, 64 << 10),
-        ("gfx1201", 32, 64 << 10),
-    ],
-)
-def test_a_matmul_on_each_card(plug_in, rng, arch, wavefront, lds):
-    rocm = plug_in(arch, wavefront, lds)
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_matmul_on_each_card(plug_in, rng, chip):
+    rocm = plug_in(chip)
     a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in [(100, 136), (136, 72)])
-    args = rocm.cupy.asarray(a), rocm.cupy.asarray(b), zeros(rocm, (100, 72))
+    args = rocm.array(a), rocm.array(b), zeros(rocm, (100, 72))
     kernel = tiletriton.triton_kernel(matmul, args, num_warps=4)
     kernel.launch((2, 2), *args)
     assert_array_equal(args[2].get(), a.astype(np.float32) @ b)
     [dispatch], report = rocm.dispatches, kernel.report()
-    assert report.target == arch.partition(":")[0]
-    assert (dispatch.grid, dispatch.block) == ((2, 2, 1), (4 * wavefront, 1, 1))
+    assert report.target == chip
+    assert (dispatch.grid, dispatch.block) == ((2, 2, 1), (4 * rocm.card.wavefront, 1, 1))
     assert dispatch.note["group_segment_fixed_size"] == 0
     assert 0 < dispatch.shared_memory == report.shared_memory
 
@@ -87,13 +73,13 @@ def test_a_launch_is_queued_on_the_callers_stream(rocm, how):
     x, stream = zeros(rocm), rocm.new_stream()
     interface = {"data": (x.data.ptr, False), "shape": (200,), "typestr": "<f4", "stream": stream}
     wrapped = OnlyCudaInterface(types.SimpleNamespace(__cuda_array_interface__=interface))
-    rocm.thread.streams[0] = stream if how == "current" else rocm.new_stream()
-    kernel, options = fresh(increment), {"stream": stream} if how == "explicit" else {}
+    rocm.use(stream if how == "current" else rocm.new_stream())
+    kernel, options = increment, {"stream": stream} if how == "explicit" else {}
     for _ in range(3):
         tiletriton.launch(kernel, 4, wrapped if how == "interface" else x, **options)
-    assert not x.peek().any()
+    assert not rocm.peek(x).any()
     rocm.wait(stream)
-    assert (x.peek() == 3).all()
+    assert (rocm.peek(x) == 3).all()
 
 
 def test_a_rocm_tensor_calls_itself_cuda(rocm, monkeypatch):
@@ -111,15 +97,15 @@ def test_a_rocm_tensor_calls_itself_cuda(rocm, monkeypatch):
 
     monkeypatch.setattr(torch.version, "hip", "7.0")
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda n: stream, raising=False)
-    tiletriton.launch(fresh(increment), 4, torch.empty(200).as_subclass(OnRocm))
+    tiletriton.launch(increment, 4, torch.empty(200).as_subclass(OnRocm))
     rocm.wait(stream)
-    assert (x.peek() == 1).all()
+    assert (rocm.peek(x) == 1).all()
 
 
 @pytest.mark.parametrize("on_side_stream", [False, True])
 def test_dlpack_tells_rocm_apart_and_learns_the_stream(rocm, on_side_stream):
     x, host, asked = zeros(rocm), np.zeros(200, np.float32), []
-    stream = rocm.thread.streams[0] = rocm.new_stream() if on_side_stream else 0
+    stream = rocm.use(rocm.new_stream()) if on_side_stream else 0
 
     class Exporter:
         def __dlpack_device__(self):
@@ -130,7 +116,7 @@ def test_dlpack_tells_rocm_apart_and_learns_the_stream(rocm, on_side_stream):
             interface = host.__array_interface__ | {"data": (x.data.ptr, False)}
             return np.asarray(types.SimpleNamespace(__array_interface__=interface)).__dlpack__()
 
-    tiletriton.launch(fresh(increment), 4, Exporter())
+    tiletriton.launch(increment, 4, Exporter())
     assert (x.get() == 1).all()
     assert set(asked) == {stream}
 
@@ -138,7 +124,7 @@ def test_dlpack_tells_rocm_apart_and_learns_the_stream(rocm, on_side_stream):
 def test_arrays_choose_their_card_from_any_thread(rocm):
     rocm.thread.device = 1
     second, rocm.thread.device = zeros(rocm), 0
-    first, kernel = zeros(rocm), fresh(increment)
+    first, kernel = zeros(rocm), increment
     for x in (first, second, second):
         tiletriton.launch(kernel, 4, x)
     with ThreadPoolExecutor(1) as pool:
@@ -153,9 +139,10 @@ def test_a_list_and_a_log_use_memory_in_stream_order_and_give_it_back(rocm, caps
     def report(x):
         ct.printf("block %d\n", ct.bid(0))
 
-    x, y = rocm.cupy.asarray(ramp()), zeros(rocm)
-    rocm.thread.streams[0], before = rocm.new_stream(), rocm.bytes_in_use()
-    tiletriton.launch(fresh(sum_list), 4, [x, x, x], y)
+    x, y = rocm.array(ramp()), zeros(rocm)
+    rocm.use(rocm.new_stream())
+    before = rocm.bytes_in_use()
+    tiletriton.launch(sum_list, 4, [x, x, x], y)
     tiletriton.launch(report, 2, y)
     assert capsys.readouterr().out == "block 0\nblock 1\n"
     assert_array_equal(y.get(), 3 * ramp())
@@ -165,20 +152,20 @@ def test_a_list_and_a_log_use_memory_in_stream_order_and_give_it_back(rocm, caps
 def test_a_failed_allocation_is_reported_and_leaves_no_status_behind(rocm):
     x, rocm.memory_left = zeros(rocm), 0
     with pytest.raises(DeviceError, match="hipMallocAsync: out of memory"):
-        tiletriton.launch(fresh(sum_list), 4, [x], x)
-    assert (rocm.dispatches, rocm.last_error) == ([], 0)
+        tiletriton.launch(sum_list, 4, [x], x)
+    assert (rocm.dispatches, rocm.thread.last_error) == ([], 0)
 
 
 def test_a_persistent_kernel_fills_the_card_once(rocm):
-    x, y = rocm.cupy.asarray(ramp(20 * TILE)), zeros(rocm, 20 * TILE)
-    tiletriton.launch(fresh(copy), 20, x, y, persistent=True)
+    x, y = rocm.array(ramp(20 * TILE)), zeros(rocm, 20 * TILE)
+    tiletriton.launch(copy, 20, x, y, persistent=True)
     assert rocm.dispatches[0].grid == (COMPUTE_UNITS * RESIDENT_BLOCKS, 1, 1)
     assert_array_equal(y.get(), x.get())
 
 
 def test_options_for_nvidia_change_nothing(rocm):
     x = zeros(rocm)
-    tiletriton.launch(fresh(increment), 4, x, dependent=True, num_ctas=2, tma=True, num_warps=32)
+    tiletriton.launch(increment, 4, x, dependent=True, num_ctas=2, tma=True, num_warps=32)
     assert (rocm.dispatches[0].grid, rocm.dispatches[0].block) == ((4, 1, 1), (1024, 1, 1))
     assert (x.get() == 1).all()
 
@@ -194,50 +181,50 @@ def test_a_first_launch_inside_a_capture(rocm):
     with rocm.capture(stream) as replay:
         tiletriton.launch(checked, 1, x, stream=stream)
         with pytest.raises(DeviceError, match="can't be captured"):
-            tiletriton.launch(fresh(sum_list), 1, [x], x, stream=stream)
+            tiletriton.launch(sum_list, 1, [x], x, stream=stream)
     assert rocm.thread.capture_mode == 0
     del checked
     gc.collect()
     replay()
     replay()
     rocm.wait(stream)
-    assert (x.peek() == 2).all()
+    assert (rocm.peek(x) == 2).all()
 
 
 def test_too_many_work_items_are_refused(rocm):
     with pytest.raises(ArgumentError, match=r"2\^32 work-items"):
-        tiletriton.launch(fresh(increment), 1 << 22, zeros(rocm), num_warps=16)
+        tiletriton.launch(increment, 1 << 22, zeros(rocm), num_warps=16)
     assert not rocm.dispatches
 
 
 def test_the_runtimes_refusal_is_our_error(rocm):
     with pytest.raises(DeviceError, match="hipErrorInvalidHandle") as caught:
-        tiletriton.launch(fresh(increment), 4, zeros(rocm), stream=0xBAD)
+        tiletriton.launch(increment, 4, zeros(rocm), stream=0xBAD)
     assert caught.value.location.file.endswith("launch_kernels.py")
 
 
 @pytest.mark.parametrize(
-    ("card", "cause"), [(("gfx803", 64), "gfx803"), (("gfx1100", 64), "wavefronts of 64")]
+    ("card", "cause"), [(Card("gfx803"), "gfx803"), (Card("gfx1100", 64), "wavefronts of 64")]
 )
 def test_a_card_that_we_cannot_compile_for(plug_in, card, cause):
-    rocm = plug_in(*card)
+    rocm = plug_in(card)
     with pytest.raises(DeviceError, match=cause):
-        tiletriton.launch(fresh(increment), 4, zeros(rocm))
+        tiletriton.launch(increment, 4, zeros(rocm))
 
 
 def test_a_card_that_we_cannot_compile_for_stops_no_other_work(plug_in):
-    plug_in("gfx803", 64)
+    plug_in(Card("gfx803"))
     x = ramp()
-    tiletriton.launch(fresh(increment), 4, x)
+    tiletriton.launch(increment, 4, x)
     assert_array_equal(x, ramp() + 1)
     spec = ArraySpec((200,), np.float32)
-    assert "gfx942" in tiletriton.code_triton(fresh(copy), (spec, spec), stage="amdgcn")
+    assert "gfx942" in tiletriton.code_triton(copy, (spec, spec), stage="amdgcn")
 
 
 def test_the_card_is_the_default_target(plug_in):
-    plug_in("gfx1201", 32)
+    plug_in("gfx1201")
     spec = ArraySpec((200,), np.float32)
-    assert "gfx1201" in tiletriton.code_triton(fresh(copy), (spec, spec), stage="amdgcn")
+    assert "gfx1201" in tiletriton.code_triton(copy, (spec, spec), stage="amdgcn")
 
 
 def test_use_rocm_with_no_card(monkeypatch):
@@ -265,12 +252,12 @@ def test_the_shim_and_cutiles_own_tuner(rocm):
     def double(x, y, tile: ct.Constant[int]):
         ct.store(y, (ct.bid(0),), 2 * ct.load(x, (ct.bid(0),), (tile,)))
 
-    x, y = rocm.cupy.asarray(ramp()), zeros(rocm)
+    x, y = rocm.array(ramp()), zeros(rocm)
     stream = types.SimpleNamespace(ptr=rocm.new_stream())
     with shim():
         ct.launch(stream, (4,), double, (x, y, 64))
         rocm.wait(stream.ptr)
-        assert_array_equal(y.peek(), 2 * ramp())
+        assert_array_equal(rocm.peek(y), 2 * ramp())
         result = exhaustive_search(
             [32, 128, 64], stream, lambda n: (ct.cdiv(200, n),), double, lambda n: (x, y, n)
         )
@@ -279,8 +266,8 @@ def test_the_shim_and_cutiles_own_tuner(rocm):
 
 
 def test_our_tuner(rocm):
-    x = rocm.cupy.asarray(ramp())
-    tiletriton.launch(fresh(increment), 4, x, tune=True)
+    x = rocm.array(ramp())
+    tiletriton.launch(increment, 4, x, tune=True)
     assert_array_equal(x.get(), ramp() + 1)
     *trials, last = [dispatch.block[0] for dispatch in rocm.dispatches]
     assert min(trials) < max(trials) == last
@@ -294,7 +281,7 @@ def test_the_demo(rocm, capsys):
 
 def test_info_lists_the_cards(rocm, capsys):
     assert main(["info"]) == 0
-    assert "hip:1: Stand-in, 16 GiB, gfx942" in capsys.readouterr().out
+    assert "hip:1: Emulated, 16 GiB, gfx942" in capsys.readouterr().out
 
 
 @pytest.mark.julia
@@ -314,13 +301,11 @@ def test_julias_own_arrays(rocm, tmp_path, monkeypatch):
 
 
 def test_a_module_is_unloaded_in_a_mode_that_a_capture_allows(rocm):
-    x, kernel, modes = zeros(rocm), fresh(increment), []
+    x, kernel, modes = zeros(rocm), increment.replace_hints(), []
     tiletriton.launch(kernel, 4, x)
-    [module, *_] = kernel._tiletriton_dispatcher.find(
-        4, (x,), None, False
-    ).template.loaded._resources
-    weakref.finalize(module, lambda: modes.append(rocm.thread.capture_mode))
-    del module, kernel
+    rocm.synchronize()
+    weakref.finalize(*rocm.all(Module), lambda: modes.append(rocm.thread.capture_mode))
+    del kernel
     processes.forget()
     gc.collect()
     assert modes == [RELAXED_CAPTURE]

@@ -27,9 +27,8 @@ def card(rocm):
 
     def pending(stream):
         """An array that will hold ones once `stream` has run."""
-        array = rocm.cupy.asarray(np.zeros(64, np.float32))
-        rocm.cupy.cuda.runtime.memsetAsync(array.data.ptr, 0, 256, stream)
-        rocm._enqueue(stream, lambda: array.peek().fill(1))
+        array = rocm.array(np.zeros(64, np.float32))
+        rocm.enqueue(stream, lambda: rocm.peek(array).fill(1))
         return array
 
     def foreign(array, stream):
@@ -49,23 +48,23 @@ def test_every_stream_of_the_interface_is_waited_for_and_waits_in_turn(card, is_
         tiletriton.launch(kernel, 1, *args, stream=streams[3] if is_named else None)
         assert card.dispatches[-1].stream == streams[3 if is_named else 0]
         card.wait(streams[2])
-        assert (arrays[2].peek() == 2).all()
+        assert (card.peek(arrays[2]) == 2).all()
 
 
 def test_a_named_stream_waits_for_cupys_current_one_and_not_the_reverse(card):
     current, named = card.new_stream(), card.new_stream()
-    card.thread.streams[0] = current
+    card.use(current)
     x = card.pending(current)
     tiletriton.launch(ct.kernel(increment._pyfunc), 1, x, stream=named)
     card.wait(named)
-    assert (x.peek() == 2).all()
+    assert (card.peek(x) == 2).all()
     tiletriton.launch(ct.kernel(increment._pyfunc), 1, x, stream=named)
     card.wait(current)
-    assert (x.peek() == 2).all()
+    assert (card.peek(x) == 2).all()
 
 
-def test_a_blocking_stream_needs_no_event_for_the_default_one(card):
-    card.cupy.cuda.runtime.eventCreateWithFlags = None
+def test_a_blocking_stream_needs_no_event_for_the_default_one(card, monkeypatch):
+    monkeypatch.setattr(card.cupy.cuda.runtime, "eventCreateWithFlags", None)
     x = card.cupy.asarray(np.zeros(64, np.float32))
     tiletriton.launch(ct.kernel(increment._pyfunc), 1, x, stream=(stream := card.new_stream(0)))
     assert card.dispatches[-1].stream == stream

@@ -1,0 +1,1 @@
+"""Checks the chip on C that clang compiles, with no part of tiletriton or Triton."""
