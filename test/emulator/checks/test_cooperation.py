@@ -31,12 +31,15 @@ def test_a_barrier_orders_waves_and_its_absence_shows(chip):
 @on_each_chip
 def test_atomics_that_llvm_turns_into_scans_across_lanes(chip, rng):
     source = """
-    #define ATOMIC(op, place, value) __scoped_atomic_fetch_##op(place, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
-    KERNEL(GLOBAL int *x, GLOBAL int *old, GLOBAL int *totals, GLOBAL float *sum, GLOBAL long *wide) {
+    #define ATOMIC(op, place, value) \\
+      __scoped_atomic_fetch_##op(place, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
+    KERNEL(GLOBAL int *x, GLOBAL int *old, GLOBAL int *totals, GLOBAL float *sum,
+           GLOBAL long *wide) {
       int at = 128 * BLOCK + THREAD;
       if (x[at] % 5) old[at] = ATOMIC(add, totals, x[at]);
       ATOMIC(max, totals + 1, -x[at]), ATOMIC(xor, totals + 2, x[at]);
-      ATOMIC(add, totals + 3 + x[at] % 4, 1), ATOMIC(add, sum, x[at]), ATOMIC(add, wide, (long)x[at] << 30);
+      ATOMIC(add, totals + 3 + x[at] % 4, 1), ATOMIC(add, sum, x[at]);
+      ATOMIC(add, wide, (long)x[at] << 30);
     }"""
     x, old = rng.integers(1, 1000, 384, np.int32), np.zeros(384, np.int32)
     totals, total, wide = (
@@ -62,7 +65,8 @@ def test_moves_between_lanes(chip):
       out[THREAD][1] = __builtin_amdgcn_ds_permute(4 * (THREAD + 3), x);
       out[THREAD][2] = __builtin_amdgcn_ds_swizzle(x, 0x1F | 9 << 10);
       out[THREAD][3] = __builtin_amdgcn_update_dpp(-1, x, 0x112, 15, 15, 0);
-      out[THREAD][4] = __builtin_amdgcn_readlane(x, 5) + __builtin_popcountl(__builtin_amdgcn_ballot_w64(x < 70));
+      out[THREAD][4] = __builtin_amdgcn_readlane(x, 5) +
+                       __builtin_popcountl(__builtin_amdgcn_ballot_w64(x < 70));
     }"""
     lanes = np.arange(size := CHIPS[chip].wavefront)
     run(compiled(chip, source), out := np.zeros((size, 5), np.int32), threads=size)

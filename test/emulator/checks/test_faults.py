@@ -18,7 +18,8 @@ def assembled(chip, *lines):
     source = f"""KERNEL(GLOBAL int *x) {{
       SHARED volatile int staged[64];
       staged[THREAD] = 0;
-      asm volatile("{text}" : "=&v"(x[THREAD]) : "v"(4 * THREAD), "s"(x) : "v10", "v11", "s30", "memory");
+      asm volatile("{text}" : "=&v"(x[THREAD]) : "v"(4 * THREAD), "s"(x)
+                   : "v10", "v11", "s30", "memory");
     }}"""
     return compiled(chip, source)
 
