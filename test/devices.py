@@ -1,4 +1,4 @@
-"""Runs one test body on the CPU executor and on a GPU. Tests hold their data in NumPy arrays."""
+"""Runs one test body on the CPU executor, or on a real or emulated GPU, with NumPy arrays."""
 
 import dataclasses
 
@@ -12,7 +12,7 @@ from tiletriton.runtime.arrays import as_array
 class Executor:
     """The CPU executor on one target's lowering. Each kernel is also compiled for that target."""
 
-    is_gpu = False
+    is_gpu = is_hardware = False
 
     def __init__(self, name):
         self.target = tiletriton.target(name)
@@ -31,6 +31,7 @@ class Gpu:
     def __init__(self):
         self.place = devices.default_place()
         self.target = devices.default_target()
+        self.is_hardware = devices.gpu_at(self.place).properties["name"] != b"Emulated"
 
     def launch(self, kernel, grid, *args, **options):
         import cupy

@@ -106,6 +106,28 @@ def test_ci_runs_the_tests(command):
     assert command in (ROOT / ".ci/run").read_text()
 
 
+@each_command(r"^micromamba create")
+def test_ci_installs_that_llvm(command):
+    assert command.partition("conda-forge ")[2] in (ROOT / ".ci/run").read_text()
+
+
+@pytest.mark.emulator
+@each_command(r"pytest -m emulator")
+def test_the_emulators_tests(command):
+    one = "test/runtime/test_hip.py::test_the_demo"
+    status, output = run(f"{command.partition(' ')[2]} {one}")
+    assert status == 0, output
+    assert "1 passed" in output
+
+
+@pytest.mark.emulator
+@each_command(r"python -m emulator")
+def test_a_campaign_on_the_emulated_card(command, tmp_path):
+    status, output = run(f"{command} --count 1 --workers 1 --out {shlex.quote(str(tmp_path))}")
+    assert status == 0, output
+    assert re.search(r"^all +1 +0 +0", output, re.MULTILINE)
+
+
 @each_command(r"^tiletriton ")
 def test_our_commands(command, tmp_path):
     status, output = run(command, tmp_path)

@@ -319,11 +319,11 @@ def test_a_crash_costs_one_candidate(race, monkeypatch):
 
 
 def test_a_matmul_with_the_models_own_candidates(device, rng, monkeypatch):
-    if not device.is_gpu:
+    if not device.is_hardware:
         monkeypatch.setattr(workers, "run", lambda step, *args: step(*args))
         monkeypatch.setattr(search, "SCREENING", search.Effort(1, 1, 0))
         monkeypatch.setattr(search, "FINAL", search.Effort(1, 1, 0))
-    size = 1024 if device.is_gpu else 128
+    size = 1024 if device.is_hardware else 128
     a, b = rng.standard_normal((2, size, size)).astype(np.float16)
     c = np.zeros((size, size), np.float32)
     device.launch(matmul, (size // 64, size // 64), a, b, c, tune=True)
@@ -332,7 +332,7 @@ def test_a_matmul_with_the_models_own_candidates(device, rng, monkeypatch):
 
 
 def test_on_amd_it_times_by_events_and_never_in_a_capture(rocm, monkeypatch):
-    """On the stand-in, wider blocks are faster."""
+    """On the emulated card, wider blocks are faster."""
     choices = [Options(num_warps=warps) for warps in (2, 8, 4)]
     monkeypatch.setattr(pipeline, "candidates", lambda job: choices)
     monkeypatch.setattr(search, "FINAL", search.Effort(3, 3, 0))

@@ -146,7 +146,7 @@ def test_assertion_shows_its_text_when_every_thread_fails(device):
     child = processes.start(script)
     output = "".join(child.communicate())
     assert child.returncode
-    assert re.search(r"control.py:\d+.*x must be positive", output)
+    assert re.search(r"(?=.*control.py:\d+).*x must be positive", output)
 
 
 @ct.kernel

@@ -174,12 +174,13 @@ def test_offsets_past_2_to_the_31_do_not_wrap(device):
         import cupy as xp
     else:
         xp = np
-    memory, out = xp.zeros(2**31 + 48, np.int8), xp.zeros((3, 16), np.int8)
+    memory, out = xp.empty(2**31 + 48, np.int8), xp.zeros((3, 16), np.int8)
     rows = xp.lib.stride_tricks.as_strided(memory, (3, 48), (2**30, 1))
-    rows[:, :16] = xp.array([[11], [12], [13]], np.int8)
+    for row in range(3):
+        memory[row << 30 :][:16] = xp.array([11 + row] * 16, np.int8)
     device.launch(fill_rows, 3, rows, out)
-    assert out[:, 15].tolist() == [11, 12, 13]
-    assert memory[2**31 + 15 :: 16].tolist() == [13, 3, 7]
+    assert out.tolist() == [[11] * 16, [12] * 16, [13] * 16]
+    assert memory[2**31 :].tolist()[15::16] == [13, 3, 7]
 
 
 def test_amd_buffer_ops_serve_only_arrays_under_2_gib_not_run():
