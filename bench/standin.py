@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.native import Native
 from bench.workloads import STANDARD, WORKLOADS
 from tiletriton.runtime.devices import default_target, why_no_gpu
-from tiletriton.standin.build import build
+from tiletriton.standin.command import cached
 from tiletriton.standin.request import Request
 
 OURS, THEIRS = "Stand-in", "`tileiras`"
@@ -16,7 +16,7 @@ OURS, THEIRS = "Stand-in", "`tileiras`"
 
 class StandIn(Native):
     def cubin(self, bytecode: bytes) -> bytes:
-        return build(Request(bytecode, self.target)).image
+        return cached(Request(bytecode, self.target)).image
 
 
 def main() -> None:

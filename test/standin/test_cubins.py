@@ -56,6 +56,13 @@ def test_shared_memory_is_static(chip, least, most):
     assert least << 10 <= shared_memory(cubin) <= most << 10
 
 
+def test_a_tile_is_no_parameter():
+    with module("4xf32") as k:
+        pass
+    with pytest.raises(tiletriton.BytecodeError, match="can't take a tile<4xf32>"):
+        f.cubin_of(k.bytecode)
+
+
 def test_the_grid_counts_clusters():
     assert BLOCKS_ARE_CLUSTERS in dict(attributes(f.cubin_of(f.matmul_bytecode(256, 256))))
 

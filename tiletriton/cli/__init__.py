@@ -17,6 +17,7 @@ _COMMANDS = (
     "run",
     "compare",
     "code",
+    "diff",
     "tileiras",
     "info",
     "cache",

@@ -8,8 +8,8 @@ from dataclasses import replace
 from tiletriton.base.errors import ArgumentError
 from tiletriton.driver import pipeline
 from tiletriton.driver.job import Job
+from tiletriton.ir.loader import load
 from tiletriton.ir.printer import print_module
-from tiletriton.ir.reader import read
 from tiletriton.passes import order
 from tiletriton.passes.manager import PassManager
 
@@ -36,7 +36,7 @@ def render(job: Job, stage: str, after: str | None = None, names: Sequence[str] 
 
 def _tile_ir(job: Job, after: str | None, names: Sequence[str]) -> str:
     if after is None:
-        module = read(job.bytecode)
+        module = load(job.bytecode)
     else:
         manager, unit = PassManager(last=_pass_called(after)), pipeline.read_unit(job)
         pipeline.run_passes(unit, manager)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from tiletriton.abi.arguments import VECTOR_BYTES
 from tiletriton.abi.kernel import Fact, Specialization
 from tiletriton.analysis.views import unwrap
+from tiletriton.base.errors import BytecodeError
 from tiletriton.driver.pipeline import read_interface
 from tiletriton.ir.core import Block, DivBy, Function, Op, Value
-from tiletriton.ir.reader import read
+from tiletriton.ir.loader import load
+from tiletriton.ir.types import Tile
 
 
 def stated(function: Function) -> Specialization:
@@ -16,6 +18,9 @@ def stated(function: Function) -> Specialization:
     An assumption counts if no use of its argument can run without it: not one under a branch, nor
     one that follows both a use and a way out.
     """
+    for value in function.body.arguments:
+        if not isinstance(value.type, Tile) or value.type.shape:
+            raise BytecodeError(f"a kernel can't take a {value.type}", function.location)
     divisors = dict.fromkeys(function.body.arguments, 1)
     used: set[Value] = set()
     escaped: set[Value] = set()
@@ -34,7 +39,7 @@ def typical(bytecode: bytes, name: str | None) -> Specialization:
     """Besides, arrays are aligned, not empty and small, as in most launches."""
     formals, facts = (
         read_interface(bytecode, name).formals,
-        stated(read(bytecode).entry(name)).facts,
+        stated(load(bytecode).entry(name)).facts,
     )
     return Specialization(
         tuple(

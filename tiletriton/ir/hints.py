@@ -21,15 +21,15 @@ _VALUES = {
 
 
 def checked_hints(found: object) -> Hints | None:
-    """Those out of range are dropped."""
+    """Those out of range are dropped, and the rest are sorted."""
     if not isinstance(found, dict) or not all(
         isinstance(group, dict) and all(isinstance(hint, int) for hint in group.values())
         for group in found.values()
     ):
         raise BytecodeError("corrupt bytecode: malformed optimization hints")
     groups = {
-        chip: {name: x for name, x in group.items() if x in _VALUES.get(name, ())}
-        for chip, group in found.items()
+        chip: {name: x for name, x in sorted(group.items()) if x in _VALUES.get(name, ())}
+        for chip, group in sorted(found.items())
     }
     return {chip: group for chip, group in groups.items() if group} or None
 

@@ -61,6 +61,36 @@ def _tile_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape
 
 
+def check_type(kind: t.Type) -> None:
+    """What holds of every type, whether it comes from bytecode or from text."""
+    if isinstance(kind, t.Tile):
+        _tile_shape(kind.shape)
+    elif isinstance(kind, t.TensorView):
+        if not len(kind.shape) == len(kind.strides) <= MAX_RANK:
+            raise BytecodeError(
+                f"a tensor view has at most {MAX_RANK} dimensions, each with a stride"
+            )
+        if any(n and n < 0 for n in kind.shape + kind.strides):
+            raise BytecodeError("a tensor view's extents and strides can't be negative")
+    elif isinstance(kind, t.TileView):
+        tensor, rank = kind.tensor, len(_tile_shape(kind.tile))
+        is_permutation = sorted(kind.dim_map) == list(range(rank))
+        if not is_permutation or not rank == len(kind.steps) == len(tensor.shape):
+            raise BytecodeError(f"a {kind.kind} does not match the rank of its {tensor}")
+        if kind.padding not in (None, "zero") and not tensor.element.is_float:
+            raise BytecodeError(f"{tensor.element} can't be padded with {kind.padding}")
+        if any(step < 1 for step in kind.steps):
+            raise BytecodeError("traversal strides must be positive")
+
+
+def users_frames(caller: Sequence[Location], callee: Sequence[Location]) -> tuple[Location, ...]:
+    """A call chain as one frame a file, the innermost, from the kernel's file down.
+
+    The first is the user's line: other files are mostly the front end's library.
+    """
+    return tuple({each.file: each for each in (*caller, *callee)}.values())[:_MAX_FILES]
+
+
 def _words(data: memoryview, width: int, bits: int) -> Sequence[int]:
     if bits in _WORD_CODES:
         return struct.unpack(f"<{len(data) // width}{_WORD_CODES[bits]}", data)
@@ -83,6 +113,7 @@ class Tables:
         self._types: list[t.Type] = []
         for entry in table(TYPES, 4):
             self._types.append(self._decode_type(Cursor(entry)))
+            check_type(self._types[-1])
         self._debug_starts: tuple[int, ...] = ()
         self._debug_ids: tuple[int, ...] = ()
         self._frames: list[tuple[Location, ...]] = [()]
@@ -195,7 +226,7 @@ class Tables:
             element = self.type(cursor)
             if not isinstance(element, t.Pointer):
                 element = expect(Number, element)
-            return t.Tile(element, _tile_shape(cursor.integers(8)))
+            return t.Tile(element, cursor.integers(8))
         if tag == 16:
             parameters, results = self.types(cursor), self.types(cursor)
             if any(isinstance(each, t.FunctionType) for each in parameters + results):
@@ -210,18 +241,12 @@ class Tables:
         shape, strides = (
             tuple(None if n == _DYNAMIC else n for n in cursor.integers(8)) for _ in range(2)
         )
-        if not len(shape) == len(strides) <= MAX_RANK:
-            raise BytecodeError(
-                f"a tensor view has at most {MAX_RANK} dimensions, each with a stride"
-            )
-        if any(n and n < 0 for n in shape + strides):
-            raise BytecodeError("a tensor view's extents and strides can't be negative")
         multicast = bool(has_attribute and cursor.byte() == _MULTICAST)
         return t.TensorView(number, shape, strides, multicast)
 
     def _decode_view(self, cursor: Cursor, kind: str) -> t.TileView:
         padded = self.minor >= 3 and cursor.varint() & 1
-        tile = _tile_shape(cursor.integers(4))
+        tile = cursor.integers(4)
         steps = cursor.integers(4) if kind == "strided_view" else tile
         tensor = expect(t.TensorView, self.type(cursor))
         identity = tuple(range(len(tensor.shape)))
@@ -234,19 +259,9 @@ class Tables:
         if self.minor < 3:
             padded = cursor.varint()
         padding = self.enum(cursor, "padding") if padded else None
-        if tuple(sorted(dim_map)) != identity or not len(tile) == len(steps) == len(identity):
-            raise BytecodeError(f"a {kind} does not match the rank of its {tensor}")
-        if padding not in (None, "zero") and not tensor.element.is_float:
-            raise BytecodeError(f"{tensor.element} can't be padded with {padding}")
-        if any(step < 1 for step in steps):
-            raise BytecodeError("traversal strides must be positive")
         return t.TileView(kind, tensor, tile, steps, dim_map, padding, sparse_dim)
 
     def _decode_debug(self, cursor: Cursor) -> None:
-        """Reduce each call chain to one frame a file, the innermost, from the kernel's file down.
-
-        The first is the user's line: other files are mostly the front end's library.
-        """
         self._debug_starts = cursor.integers(4, aligned=True)
         self._debug_ids = cursor.integers(8, aligned=True)
         for entry in map(Cursor, cursor.table(4)):
@@ -257,5 +272,5 @@ class Tables:
                 frames = (Location(self.string(entry), entry.varint(), entry.varint()),)
             elif tag == _CALL_SITE:
                 callee, caller = (pick(self._frames, entry.varint(), "debug entry") for _ in "ab")
-                frames = tuple({each.file: each for each in caller + callee}.values())
-            self._frames.append(frames[:_MAX_FILES])
+                frames = users_frames(caller, callee)
+            self._frames.append(frames)

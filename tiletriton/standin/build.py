@@ -19,8 +19,6 @@ from tiletriton.ir.core import Function
 from tiletriton.ir.reader import read
 from tiletriton.standin.request import Cubin, Remarks, Request
 
-#: The front end chooses the grid, and passes no tensor maps.
-_OPTIONS = Options(persistent=False, tma=False)
 #: Triton-to-Tile-IR's autotuner skips a configuration only if it finds these words.
 _EXCESSES = {
     Resource.SHARED_MEMORY: "it uses too much shared data ({:#x} bytes, {:#x} max)",
@@ -55,8 +53,10 @@ def _compile(
         attempts[:] = [FreestandingCompilation(program, target, function.name, variables)]
         return attempts[0]
 
+    # The front end chooses the grid, and passes no tensor maps.
+    options = Options(persistent=False, tma=False, num_ctas=None if target.clusters else 1)
     try:
-        pipeline.build(Job(bytecode, function.name, stated(function), target, _OPTIONS), attempt)
+        pipeline.build(Job(bytecode, function.name, stated(function), target, options), attempt)
     except TileTritonError as error:
         error.location = error.location or function.location
         # Without a cause, it did not fit.

@@ -48,7 +48,7 @@ def call(words: Sequence[str], folder: Path, make: Callable[[Request], Cubin] = 
         given = flags.parse(words)
         if given.help or given.version or given.list_versions:
             return Outcome(0, _about(given))
-        cubin = _cached(_request(given, folder), make)
+        cubin = cached(_request(given, folder), make)
         _write(folder / given.output_file, cubin.image)
         return Outcome(0, errors=_remark(given, cubin, folder))
     except TileTritonError as error:
@@ -90,7 +90,7 @@ def _request(given: Namespace, folder: Path) -> Request:
         raise FileError(f"unable to read input file '{given.input}': {error.strerror}") from error
 
 
-def _cached(request: Request, make: Callable[[Request], Cubin]) -> Cubin:
+def cached(request: Request, make: Callable[[Request], Cubin] = build) -> Cubin:
     name = disk.key(request)
     if (cubin := disk.read(_CUBIN, name)) is None:
         disk.write(_CUBIN, name, cubin := make(request))

@@ -24,7 +24,7 @@ from tiletriton.standin.request import Cubin, Request
 
 _WATCH_SECONDS = 0.2
 #: The caller's files are opened here, where these names would mean other files.
-_PRIVATE_FOLDERS = ("/dev/", "/proc/")
+_PRIVATE_PATHS = ("/dev/std", "/dev/fd/", "/dev/tty", "/proc/")
 
 
 class _Server(socketserver.ThreadingUnixStreamServer):
@@ -45,7 +45,7 @@ class _Handler(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError, json.JSONDecodeError):
             words, folder, environment = json.loads(self.rfile.readline())
-            is_private = any(name in word for word in words for name in _PRIVATE_FOLDERS)
+            is_private = any(name in word for word in words for name in _PRIVATE_PATHS)
             if _settings(environment) == _settings(os.environ) and not is_private:
                 outcome = command.call(words, Path(folder), self._build)
                 self.wfile.write(json.dumps(outcome).encode())
