@@ -1,4 +1,4 @@
-"""Floating-point ops, the vendors' math libraries, and the PTX instructions that we emit."""
+"""Floating-point ops, the vendors' math libraries, and the single instructions that we emit."""
 
 from __future__ import annotations
 
@@ -47,7 +47,8 @@ _LIBRARY: dict[str, Function] = {
     **dict.fromkeys(("pow", "powi", "pown"), np.power),
     "atan2": np.arctan2,
     "ex2": np.exp2,
-    "rsqrt": lambda value: 1 / np.sqrt(value),
+    "rcp": np.reciprocal,
+    **dict.fromkeys(("rsq", "rsqrt"), lambda value: 1 / np.sqrt(value)),
 }
 _LARGEST_FP8 = {"f8E4M3FN": 448.0, "f8E5M2": 57344.0}
 
@@ -64,6 +65,8 @@ def _in_double(name: str, *operands: Data) -> Data:
 @implements(PURE, "tt.extern_elementwise")
 def _library(node: Node) -> Function:
     symbol = node.string("symbol")
+    if symbol.startswith("llvm.amdgcn."):
+        return lambda value: _flush(_in_double(symbol.split(".")[2], _flush(value)))
     if symbol.startswith("__nv_"):
         name = symbol.removeprefix("__nv_")
         return functools.partial(_in_double, name[:-1] if node.type.element == "f32" else name)

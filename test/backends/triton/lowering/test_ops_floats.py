@@ -99,6 +99,15 @@ def test_approximations_keep_their_bounds(device, rng):
         k.expect("tanh", k.TanH(t, a, "APPROX"), np.tanh(x), ulps=1 << 13)
 
 
+def test_approximations_that_flush(device):
+    x = np.float32([3, 1e-40, -1e-40, 7e30, 1e-30, 0.3, 5, 2e-38])
+    y = np.float32([7, 1e-30, 3, 11, 1e10, 1e-40, np.inf, 3])
+    with checks(device) as k:
+        t, a, b = kind(x), k.input(x), k.input(y)
+        k.expect("divf", k.DivF(t, a, b, "APPROX", True), flush(flush(x) / flush(y)), ulps=2)
+        k.expect("sqrt", k.Sqrt(t, a, "APPROX", True), np.sqrt(flush(x)), ulps=2)
+
+
 @pytest.mark.parametrize("element", FLOATS)
 def test_exact_ops(device, rng, element):
     x, y = operands(rng, element, 2)

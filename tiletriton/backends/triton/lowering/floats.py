@@ -12,7 +12,7 @@ from collections.abc import Callable
 from tiletriton.backends.triton.lowering import rounding
 from tiletriton.backends.triton.lowering.context import Context, rule
 from tiletriton.backends.triton.lowering.conversion import NEAREST, narrow, widen
-from tiletriton.backends.triton.lowering.intrinsics import library, ptx
+from tiletriton.backends.triton.lowering.intrinsics import amdgcn, library, ptx
 from tiletriton.backends.triton.values import Value
 from tiletriton.base.elements import BF16, F16, F32, F64
 from tiletriton.ir.core import Op
@@ -76,6 +76,14 @@ def _portable(cx: Context, name: str, mode: str, *operands: Value) -> Value:
     return narrow(cx, rounding.directed_fma(wide[0], wide[1], wide[2], mode), number, mode)
 
 
+def _approximate(cx: Context, name: str, *operands: Value) -> Value:
+    """A root or a quotient that flushes, as NVIDIA computes it too."""
+    if name == "sqrt":
+        return amdgcn(cx, name, *operands)
+    reciprocal = amdgcn(cx, "rcp", operands[1])
+    return rounding.flush(cx.b.arith("mulf", rounding.flush(operands[0]), reciprocal))
+
+
 @rule("addf", "subf", "mulf", "divf", "fma", "sqrt")
 def _arithmetic(cx: Context, op: Op) -> Value:
     name, number, mode = op.name.removesuffix("f"), op.result.number, op.attributes["rounding"]
@@ -89,6 +97,8 @@ def _arithmetic(cx: Context, op: Op) -> Value:
     operands = wide_inputs(cx, op)
     if cx.target.vendor.inline_ptx and (name == "sqrt" or not is_plain):
         result = ptx(cx, f"{name}.{_PTX_MODES[mode]}{'.ftz' * flushes(op)}", *operands)
+    elif mode == "approx" and flushes(op):
+        result = _approximate(cx, name, *operands)
     else:
         result = flushed(op, lambda *values: _portable(cx, name, mode, *values), *operands)
     return narrow(cx, result, number, mode if mode in rounding.DIRECTED else NEAREST)

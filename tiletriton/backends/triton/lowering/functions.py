@@ -7,7 +7,7 @@ import math
 from tiletriton.backends.triton.lowering.context import Context, rule
 from tiletriton.backends.triton.lowering.conversion import narrow, widen
 from tiletriton.backends.triton.lowering.floats import flushed, flushes, wide_inputs
-from tiletriton.backends.triton.lowering.intrinsics import library, ptx
+from tiletriton.backends.triton.lowering.intrinsics import amdgcn, library, ptx
 from tiletriton.backends.triton.values import Value
 from tiletriton.base.elements import BF16, F16, F32, F64
 from tiletriton.ir.core import Op
@@ -35,16 +35,19 @@ def _function(cx: Context, op: Op) -> Value:
 
 def _special_function_unit(cx: Context, op: Op, source: Value) -> Value | None:
     """The single instruction that an op's mode asks for, if there is one."""
-    if not cx.target.vendor.inline_ptx or source.element != "f32":
+    has_ptx = cx.target.vendor.inline_ptx
+    if source.element != "f32":
         return None
+    if flushes(op) and not has_ptx:
+        return amdgcn(cx, "rsq" if op.name == "rsqrt" else op.name, source)
     if flushes(op):
         return ptx(cx, f"{'ex2' if op.name == 'exp2' else op.name}.approx.ftz", source)
     if op.attributes.get("rounding") != "approx":
         return None
     if op.name == "tanh":
-        return ptx(cx, "tanh.approx", source)
+        return ptx(cx, "tanh.approx", source) if has_ptx else None
     scaled = cx.b.arith("mulf", source, cx.b.real(math.log2(math.e), source.type))
-    return ptx(cx, "ex2.approx", scaled)
+    return ptx(cx, "ex2.approx", scaled) if has_ptx else library(cx, "exp2", scaled)
 
 
 @rule("floor", "ceil")
@@ -57,6 +60,8 @@ def _round(cx: Context, op: Op) -> Value:
 def _integer_power(cx: Context, op: Op) -> Value:
     b, number = cx.b, op.result.number
     base, exponent = widen(cx.get(op.operand("lhs")), number), cx.get(op.operand("rhs"))
+    if exponent.constant == 2:
+        return narrow(cx, b.arith("mulf", base, base), number)
     if exponent.type.bits > 32:
         # Clamping keeps the parity, which gives the sign.
         limited = b.arith("maxsi", b.arith("minsi", exponent, (1 << 31) - 1), 2 - (1 << 31))

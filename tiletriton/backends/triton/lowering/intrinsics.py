@@ -1,4 +1,4 @@
-"""Calls into the vendor's math library, and single PTX instructions."""
+"""Calls into the vendor's math library, and single instructions."""
 
 from __future__ import annotations
 
@@ -11,10 +11,18 @@ _CONSTRAINTS = {"f32": "f", "f64": "d"}
 
 def library(cx: Context, name: str, *operands: Value) -> Value:
     """A function of libdevice or OCML, on f32 or f64."""
-    kind = operands[0].type
-    symbol = cx.target.vendor.math_symbols[kind.element == "f64"].format(name)
+    symbol = cx.target.vendor.math_symbols[operands[0].element == "f64"].format(name)
+    return _call(cx, symbol, *operands)
+
+
+def amdgcn(cx: Context, name: str, source: Value) -> Value:
+    """One of AMD's instructions such as "rcp", on f32. It is good to one ulp, and flushes."""
+    return _call(cx, f"llvm.amdgcn.{name}.f32", source)
+
+
+def _call(cx: Context, symbol: str, *operands: Value) -> Value:
     attributes = {"libname": '""', "libpath": '""', "symbol": string(symbol), "pure": "true"}
-    return cx.b.pure("tt.extern_elementwise", operands, kind, attributes)
+    return cx.b.pure("tt.extern_elementwise", operands, operands[0].type, attributes)
 
 
 def assembly(text: str, constraints: str, *, pure: bool) -> dict[str, str]:
