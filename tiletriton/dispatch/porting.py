@@ -37,6 +37,7 @@ def port(source: Source, call: Call, job: Job) -> Port:
     with COMPILING:
         from tiletriton.driver import porting
 
+    source, call = source.as_written(call)
     facts = job.specialization.facts
     groups = {n: fact.alias_group for n, fact in enumerate(facts) if fact.alias_group is not None}
 

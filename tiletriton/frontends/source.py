@@ -43,6 +43,10 @@ class Source(ABC):
         """The Tile IR for arguments like these, if none overlap."""
         return self.bytecode(self.declare(self.read(args)), target)
 
+    def as_written(self, call: Call) -> tuple[Source, Call]:
+        """The same call with every argument of the source, if this front end has folded some."""
+        return self, call
+
     def exported_captures(self) -> tuple[int, ...]:
         """The bit patterns of `captured`."""
         return ()
