@@ -15,6 +15,8 @@ from tiletriton.base.errors import TileTritonError
 _COMMANDS = (
     "demo",
     "run",
+    "profile",
+    "port",
     "compare",
     "code",
     "diff",

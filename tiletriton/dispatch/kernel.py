@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tiletriton.abi.kernel import Binary, Program
+from tiletriton.base.forking import COMPILING
 from tiletriton.base.listing import Listing
 from tiletriton.dispatch.dispatcher import Dispatcher
+from tiletriton.profiling.causes import Cause
 from tiletriton.runtime.operators import eagerly, is_compiling
 
 
@@ -30,6 +32,8 @@ class Report:
     remarks: tuple[str, ...]
     #: For loops of dots on Hopper, whether they have an explicit schedule, and why not.
     route: str = ""
+    #: What keeps it from the card's peak, the heaviest first.
+    causes: tuple[Cause, ...] = ()
 
     def __str__(self) -> str:
         title = f"{self.name} for {self.target}{', tuned' if self.tuned else ''}"
@@ -38,7 +42,9 @@ class Report:
             f"{self.registers} registers, {self.spilled_bytes} bytes spilled, "
             f"{self.shared_memory} bytes of shared memory"
         )
-        return "\n  ".join(filter(None, [title, options, resources, self.route, *self.remarks]))
+        causes = (f"{n}. {each}".replace("\n", "\n     ") for n, each in enumerate(self.causes, 1))
+        lines = [title, options, resources, self.route, *self.remarks, *causes]
+        return "\n  ".join(filter(None, lines))
 
 
 def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
@@ -53,6 +59,17 @@ def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
         program.remarks,
         program.route,
     )
+
+
+def _causes(dispatcher: Dispatcher) -> tuple[Cause, ...]:
+    """Only Tile IR can tell, and an exported kernel has none."""
+    if (example := getattr(dispatcher, "example", None)) is None:
+        return ()
+    with COMPILING:
+        from tiletriton.profiling.diagnosis import diagnose_example
+
+    values = example.signature.bind(example.call).values
+    return tuple(diagnose_example(example.best()[0], values, example.names))
 
 
 def _launch_bound(
@@ -116,6 +133,7 @@ class Kernel:
         return Listing(self._dispatcher.code(stage, after), stage)
 
     def report(self) -> Report:
-        """The resources and the configuration of the variant for the example arguments."""
+        """The variant for the example arguments: its configuration, and what slows it."""
         program, binary, tuned = self._dispatcher.compiled()
-        return report_of(program, binary, tuned=tuned)
+        causes = _causes(self._dispatcher)
+        return replace(report_of(program, binary, tuned=tuned), causes=causes)

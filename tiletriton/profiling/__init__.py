@@ -1,0 +1,1 @@
+"""Explains a launch: how much work it is, and what keeps it from the card's best speed."""
