@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from tiletriton.abi.kernel import Binary, Program
 from tiletriton.base.forking import COMPILING
@@ -13,6 +13,9 @@ from tiletriton.base.listing import Listing
 from tiletriton.dispatch.dispatcher import Dispatcher
 from tiletriton.profiling.causes import Cause
 from tiletriton.runtime.operators import eagerly, is_compiling
+
+if TYPE_CHECKING:
+    from tiletriton.dispatch.jit import Example
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,12 @@ class Report:
     remarks: tuple[str, ...]
     #: For loops of dots on Hopper, whether they have an explicit schedule, and why not.
     route: str = ""
-    #: What keeps it from the card's peak, the heaviest first.
-    causes: tuple[Cause, ...] = ()
+    _find_causes: Callable[[], Sequence[Cause]] = field(default=tuple, compare=False, repr=False)
+
+    @functools.cached_property
+    def causes(self) -> tuple[Cause, ...]:
+        """What keeps it from the card's peak, the heaviest first. This needs the compiler."""
+        return tuple(self._find_causes())
 
     def __str__(self) -> str:
         title = f"{self.name} for {self.target}{', tuned' if self.tuned else ''}"
@@ -61,15 +68,12 @@ def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
     )
 
 
-def _causes(dispatcher: Dispatcher) -> tuple[Cause, ...]:
-    """Only Tile IR can tell, and an exported kernel has none."""
-    if (example := getattr(dispatcher, "example", None)) is None:
-        return ()
+def _causes(example: Example) -> list[Cause]:
     with COMPILING:
         from tiletriton.profiling.diagnosis import diagnose_example
 
     values = example.signature.bind(example.call).values
-    return tuple(diagnose_example(example.best()[0], values, example.names))
+    return diagnose_example(example.best()[0], values, example.names)
 
 
 def _launch_bound(
@@ -135,5 +139,9 @@ class Kernel:
     def report(self) -> Report:
         """The variant for the example arguments: its configuration, and what slows it."""
         program, binary, tuned = self._dispatcher.compiled()
-        causes = _causes(self._dispatcher)
-        return replace(report_of(program, binary, tuned=tuned), causes=causes)
+        report = report_of(program, binary, tuned=tuned)
+        # An exported kernel has no example, and no Tile IR to find causes in.
+        example = getattr(self._dispatcher, "example", None)
+        return (
+            replace(report, _find_causes=functools.partial(_causes, example)) if example else report
+        )
