@@ -78,10 +78,12 @@ def run(arguments: Namespace) -> int:
     if named.stand_in and not arguments.no_check:
         os.environ.update(interpreter.ENVIRONMENT)
     status, records = named.observe(Porter, not arguments.no_check)
-    groups: dict[tuple[str, str | None], list[Any]] = defaultdict(list)
+    groups: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
     for each in records:
-        groups[each["name"], each["text"]].append(each["verdict"])
-    rows = [_row(folder, name, text, verdicts) for (name, text), verdicts in groups.items()]
+        groups[each["name"], each["text"], not each["text"] and each["verdict"][1]].append(
+            each["verdict"]
+        )
+    rows = [_row(folder, name, text, verdicts) for (name, text, _), verdicts in groups.items()]
     if rows:
         print(*aligned([("Kernel", "Module", "Lines", "Launches"), *rows], "<<><"), sep="\n")
     else:

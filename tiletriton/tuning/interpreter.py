@@ -1,7 +1,7 @@
 """Makes a port fit to run in Triton's interpreter. Only the port's own module is changed.
 
-The interpreter has no math library and no assembly, computes with the bits of bf16, and gives a
-comparison of scalars the type of its operands.
+The interpreter has no math library and no assembly, computes with the bits of bf16, counts loops
+in Python's integers, and gives a comparison of scalars the type of its operands.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -77,6 +77,12 @@ class _Adapter(ast.NodeTransformer):
             else node
         )
 
+    def visit_For(self, node: ast.For) -> ast.For:
+        self.generic_visit(node)
+        bounds = ast.List(getattr(node.iter, "args", []))
+        node.iter = _through("counted", bounds)
+        return node
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         node.attr = "float32" if node.attr == "bfloat16" else node.attr
         return self.generic_visit(node)
@@ -114,6 +120,13 @@ class _Hooks:
 
     def retyped(self, test: Any) -> Any:
         return _with_data(test, test.handle.data) if hasattr(test, "handle") else test
+
+    def counted(self, bounds: list[Any]) -> Iterator[Any]:
+        import triton.language as tl
+
+        tensors = [tl.to_tensor(each) for each in bounds]
+        kind = tl.int64 if any(each.dtype == tl.int64 for each in tensors) else tl.int32
+        return (tl.full((), n, kind) for n in range(*(x.handle.data.item() for x in tensors)))
 
     def loaded(self, tile: Any) -> Any:
         return tile.to(type(tile.dtype)("fp32")) if tile.dtype.is_bf16() else tile

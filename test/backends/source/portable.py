@@ -166,6 +166,19 @@ def exits(y, limit):
     ct.store(y, ct.bid(0), ct.full(1, a * 100 + steps, ct.int32))
 
 
+@launched((1,), real(64), real(16), 1 << 28)
+def far_outside(x, y, index):
+    ct.store(y, 0, ct.load(x, index, 16, padding_mode=ct.PaddingMode.ZERO))
+
+
+@launched((1,), real(5, 8), real(8), -2)
+def gathered_in_a_loop(x, y, first):
+    total = ct.zeros(8, ct.float32)
+    for k in range(first, 9):
+        total += ct.gather(x, (k // 2, ct.arange(8, dtype=ct.int32)))
+    ct.store(y, 0, total)
+
+
 @dataclasses.dataclass(frozen=True)
 class Line:
     slope: float

@@ -27,7 +27,8 @@ class Named(int):
         named.text = text
         return named
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        """CSE compares attributes by this, and so keeps equal constants of other names apart."""
         return self.text
 
     def __format__(self, specification: str) -> str:

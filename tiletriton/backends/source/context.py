@@ -112,6 +112,8 @@ class Context:
         self.descriptors: dict[Op, str] = {}
         #: The loops that Triton is to unroll, with their numbers of iterations.
         self.unrolled: dict[Op, int] = {}
+        #: Positions of the parameters that are no part of an array.
+        self.scalars: set[int] = set()
         self.variables: dict[str, Variable] = {}
         self.lines: list[str] = []
         self.in_combiner = False

@@ -63,6 +63,11 @@ def ceil_div(a, b):
     quotient = trunc_div(a, b)
     return tl.where((quotient * b != a) & (a ^ b >= 0), quotient + 1, quotient)
 
+def start_of(index, STEP: tl.constexpr):
+    """Where a tile starts. One that is far outside its array does not wrap round into it."""
+    last: tl.constexpr = 2**31 // STEP - 1
+    return tl.where((index >= 0) & (index < last), index, last).to(tl.int32) * STEP
+
 def longest_first(AXIS: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr):
     """The block's id along three axes, such that those with a high one along AXIS start first."""
     block = tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)

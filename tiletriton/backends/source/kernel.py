@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tiletriton.abi.arguments import VECTOR_BYTES
 from tiletriton.abi.kernel import GRID_ARGUMENTS, Descriptor, Fact
-from tiletriton.abi.parameters import ConstantParameter
+from tiletriton.abi.parameters import ConstantParameter, ScalarParameter
 from tiletriton.analysis.descriptors import Routing, route_accesses
 from tiletriton.analysis.effects import Origins
 from tiletriton.analysis.manager import Analyses
@@ -67,6 +67,7 @@ def write_kernel(
     cx = Context(unit, _route(unit, measured))
     cx.unrolled, values = unrolled, unit.function.body.arguments
     cx.values.update((value, Held(slot.name)) for value, slot in zip(values, slots, strict=True))
+    cx.scalars.update(x.position for x in arguments if isinstance(x.parameter, ScalarParameter))
     descriptors = _name_descriptors(cx, slots)
     cx.lower(unit.function.body.ops[:-1])
 

@@ -15,17 +15,19 @@ Variables = Mapping[str, Variable]
 _MOST_CHARACTERS = 88
 
 
-def tidy(function: ast.FunctionDef, variables: Variables, numbers: Container[str]) -> None:
+def tidy(function: ast.FunctionDef, variables: Variables, numbers: Iterable[str]) -> None:
     """`numbers` are the parameters that may be Python's numbers, which have no methods."""
     while _drop_unread(function, variables):
         pass
-    _Methods(numbers).visit(function)
     for body in list(bodies(function))[::-1]:
         while _coalesce(function, body, variables):
             pass
     for body in bodies(function):
         body[:] = [each for statement in body for each in _in_sequence(statement)]
     _Inliner(function, variables).run(function.body, {})
+    # In Triton's interpreter, so are the counters of loops.
+    counters = names((x.target for x in ast.walk(function) if isinstance(x, ast.For)), ast.Store)
+    _Methods({*numbers, *counters}).visit(function)
     for node in ast.walk(function):
         if isinstance(node, ast.If) and not node.body and node.orelse:
             node.test, node.body, node.orelse = _negated(node.test), node.orelse, []
@@ -220,7 +222,9 @@ class _Inliner:
     def _length(self, node: ast.AST) -> int:
         own = (each for each in names([node], ast.expr_context) if each in self._variables)
         growth = sum(len(self._variables[each].name or "value") - len(each) for each in own)
-        return len(ast.unparse(node)) + growth
+        text = ast.unparse(node)
+        # A cast will be shorter as a method.
+        return len(text) + growth - 5 * text.count("tl.cast(")
 
 
 class _Substitution(ast.NodeTransformer):

@@ -137,7 +137,7 @@ def _counted_loop(cx: Context, op: Op) -> None:
         "loop_unroll_factor": cx.unrolled.get(op),
     }
     options = [f"{name}={value}" for name, value in given.items() if value]
-    is_own = op.location != cx.unit.function.location
+    is_own = op.location != cx.unit.function.location or not cx.unit.schedule.persistent
     targets = cx.statements.at(op.location).targets if is_own else ("tile",)
     index = cx.variable(next(iter(targets), "i"), is_kept=True)
     cx.define(counter, Held(index))

@@ -13,7 +13,7 @@ from tiletriton.backends.source.rules.shapes import (
     permuted,
     reshaped,
 )
-from tiletriton.backends.source.rules.views import array_name, locate, product, short_index
+from tiletriton.backends.source.rules.views import array_name, locate, start_of
 from tiletriton.ir.core import Op
 
 _PADDINGS = {"pos_inf": 'float("inf")', "neg_inf": 'float("-inf")', "nan": 'float("nan")'}
@@ -74,9 +74,7 @@ def _store(cx: Context, op: Op) -> None:
 
 
 def _coordinates(cx: Context, op: Op, route: Route) -> str:
-    tile, indices = op.address.view.tile, op.operands["index"]
-    starts = (product(short_index(cx, indices[axis]), tile[axis]) for axis in route.axes)
-    return f"[{', '.join(starts)}]"
+    return f"[{', '.join(start_of(cx, op, axis) for axis in route.axes)}]"
 
 
 def _oriented(cx: Context, matrix: str, op: Op) -> str:

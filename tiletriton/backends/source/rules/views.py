@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from tiletriton.analysis.bounds import stated_inside
 from tiletriton.analysis.dataflow import Forward
+from tiletriton.analysis.effects import Origins
 from tiletriton.analysis.ranges import Ranges
+from tiletriton.analysis.uniformity import Uniformity, Varies
 from tiletriton.analysis.views import Size, tensor_of, unwrap
 from tiletriton.backends.source.context import Context, Held, axes_of, refuse, rule
 from tiletriton.backends.source.language import cast
@@ -82,7 +84,7 @@ def array_name(cx: Context, address: Value) -> str:
     return cx.values[address].text if address in cx.graph.parameters else "data"
 
 
-def short_index(cx: Context, index: Value) -> str:
+def _short_index(cx: Context, index: Value) -> str:
     """The low 32 bits. Julia's literals make many an index 64 bits wide."""
     held, op = cx.get(index), unwrap(index).op
     if held.is_literal or index.number == I32:
@@ -90,7 +92,7 @@ def short_index(cx: Context, index: Value) -> str:
     if op is not None and op.name == "exti" and op.inputs[0].number == I32:
         return cx.get(op.inputs[0]).text
     if op is not None and op.name in OPERATORS and index.number == I64:
-        lhs, rhs = (short_index(cx, each) for each in op.inputs)
+        lhs, rhs = (_short_index(cx, each) for each in op.inputs)
         if all(abs(cx.ranges.constant(each) or 0) < 1 << 31 for each in op.inputs):
             return cx.let(f"{lhs} {OPERATORS[op.name]} {rhs}")
     return cx.let(cast(held.text, I32))
@@ -102,6 +104,18 @@ def product(index: str, factor: object) -> str:
     return str(factor) if index == "1" else f"{index} * {factor}"
 
 
+def start_of(cx: Context, op: Op, axis: int) -> str:
+    """Of a tile along an axis, in 32 bits. Only memory and scalar arguments bring far indices."""
+    index, step = op.operands["index"][axis], op.address.view.steps[axis]
+    is_given = Varies.MEMORY in cx.analyses[Uniformity][index] or not cx.scalars.isdisjoint(
+        cx.analyses[Origins].of_data(index)
+    )
+    is_far = max(map(abs, cx.ranges[index])) * step > 1 << 31
+    if is_given and is_far and not stated_inside(op)[axis]:
+        return f"{cx.helper('start_of')}({cx.typed(index).text}, {step})"
+    return product(_short_index(cx, index), step)
+
+
 def _position(cx: Context, op: Op, axis: int, name: str) -> Held:
     """Of each of the tile's elements, along an axis."""
     view, index = op.address.view, op.operands["index"][axis]
@@ -110,12 +124,11 @@ def _position(cx: Context, op: Op, axis: int, name: str) -> Held:
         text = cx.whole(index)
         return Held(text if cx.unit.function.small_arrays else cx.let(cast(text, I64)), axes)
     if cx.unit.function.small_arrays and index.number.bits >= 32:
-        text = short_index(cx, index)
+        start = start_of(cx, op, axis)
     else:
-        text = cx.let(cast(cx.get(index).text, I64))
-    start = product(text, view.steps[axis])
+        start = product(cx.let(cast(cx.get(index).text, I64)), view.steps[axis])
     if view.tile[axis] == 1:
-        return Held(start if start == text else cx.let(start))
+        return Held(start if start.isdigit() else cx.let(start))
     lanes = arange(cx, view.tile[axis])
     return Held(
         cx.let(lanes if start == "0" else f"{start} + {lanes}", name, is_kept=True), (axis,)
