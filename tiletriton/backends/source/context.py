@@ -17,7 +17,7 @@ from tiletriton.analysis.descriptors import Routing
 from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.backends.source.language import dtype, listed, literal
-from tiletriton.backends.source.statements import Statements
+from tiletriton.backends.source.statements import SourceNames
 from tiletriton.base.errors import TileTritonError, UnsupportedError
 from tiletriton.ir.core import Op, Value
 from tiletriton.ir.traits import Trait
@@ -106,7 +106,7 @@ class Context:
         self.unit, self.target, self.routing = unit, unit.target, routing
         self.analyses = unit.analyses
         self.graph, self.ranges = unit.analyses[FlowGraph], unit.analyses[Ranges]
-        self.statements, self.needs = Statements(), Needs()
+        self.source, self.needs = unit.analyses[SourceNames], Needs()
         self.values: dict[Value, Held] = {}
         #: The parameter for each descriptor access.
         self.descriptors: dict[Op, str] = {}
@@ -230,28 +230,19 @@ class Context:
         for value, held in zip(op.results, results, strict=False):
             if held is not None:
                 self.define(value, held)
-                self._name(op, value)
+                self.name(held.text, value)
 
     def define(self, value: Value, held: Held) -> None:
         self.values[value] = held
         if variable := self.variables.get(held.text):
             variable.kind = dtype(value.tile.element), *(value.tile.shape[n] for n in held.axes)
 
-    def _name(self, op: Op, value: Value) -> None:
-        """A value that outlives its statement is one that the statement assigns."""
-        variable = self.variables.get(self.values[value].text)
-        statement = self.statements.at(op.location)
-        # What passes add has the place of the function.
-        is_added = op.location == self.unit.function.location
-        if variable is None or variable.is_named or op.has(Trait.LOOP) or is_added:
+    def name(self, key: str, value: Value) -> None:
+        """Call a variable what the source calls the value, or else after its op."""
+        variable, op = self.variables.get(key), value.op
+        if variable is None or variable.is_named or op is None or op.has(Trait.LOOP):
             return
-        if any(self.statements.at(each.location) != statement for each in self.graph.users[value]):
-            self.name(self.values[value].text, op)
-        part = statement.targets and f"{statement.targets[0]}_part"
-        variable.name = variable.name or _GENERAL_NAMES.get(op.name) or part or ""
-
-    def name(self, key: str, op: Op) -> None:
-        """Call a variable what the op's statement assigns, if anything."""
-        if name := self.statements.take(op.location):
-            variable = self.variables[key]
+        if name := self.source.of(value):
             variable.name, variable.is_named, variable.is_kept = name, True, True
+        part = "".join(f"{each}_part" for each in self.source.at(op).targets[:1])
+        variable.name = variable.name or _GENERAL_NAMES.get(op.name, part)

@@ -108,7 +108,7 @@ def _enter(cx: Context, loop: Op) -> list[str]:
         cx.values[each.result] = cx.values[each.argument]
         maker = each.initial.op
         if maker and maker.name == "constant" and each.initial.tile.count > 1:
-            cx.name(name, maker)
+            cx.name(name, each.initial)
         _assign(cx, [name], [each.initial])
     return names
 
@@ -138,8 +138,8 @@ def _counted_loop(cx: Context, op: Op) -> None:
     }
     options = [f"{name}={value}" for name, value in given.items() if value]
     is_own = op.location != cx.unit.function.location or not cx.unit.schedule.persistent
-    targets = cx.statements.at(op.location).targets if is_own else ("tile",)
-    index = cx.variable(next(iter(targets), "i"), is_kept=True)
+    name = cx.source.at(op).counter if is_own else "tile"
+    index = cx.variable(name if name.strip("_") else "i", is_kept=True)
     cx.define(counter, Held(index))
     with cx.indented(f"for {index} in {'tl.' * bool(options)}range({', '.join(bounds + options)})"):
         if counter.number.bits < 32 or op.attributes["unsigned"]:

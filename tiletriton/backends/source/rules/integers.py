@@ -91,6 +91,7 @@ def _divide(cx: Context, op: Op, helper: str) -> Held:
     number, divisor = op.result.number, cx.ranges.constant(op.operand("rhs")) or 0
     is_natural = all(map(cx.is_natural, op.inputs))
     is_power = divisor > 0 and divisor.bit_count() == 1 and cx.get(op.operand("rhs")).is_literal
+    is_scalar = not any(cx.get(each).axes for each in op.inputs)
     sign = "%" if helper.endswith("mod") else "//"
 
     def write(lhs: str, rhs: str) -> str:
@@ -98,7 +99,7 @@ def _divide(cx: Context, op: Op, helper: str) -> Held:
             lhs, rhs = unsigned(lhs, number), unsigned(rhs, number)
             rest = f" + ({lhs} % {rhs} != 0)" * (helper == "ceil_div")
             return cast(f"{lhs} {sign} {rhs}{rest}", number)
-        if is_natural and helper != "ceil_div":
+        if (is_natural and helper != "ceil_div") or (is_scalar and helper.startswith("trunc")):
             return f"{lhs} {sign} {rhs}"
         if is_natural and number.bits >= 32:
             return f"tl.cdiv({lhs}, {rhs})"
