@@ -179,6 +179,11 @@ def gathered_in_a_loop(x, y, first):
     ct.store(y, 0, total)
 
 
+@launched((1,), np.full(4, 16376, "f2") + np.float16([0, 8, 24, 0]), whole(4))
+def compared_in_16_bits(x, y):
+    ct.store(y, 0, (ct.load(x, 0, 4) > ct.float16(16384)).astype(ct.int32))
+
+
 @dataclasses.dataclass(frozen=True)
 class Line:
     slope: float

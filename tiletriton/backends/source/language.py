@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from tiletriton.backends.source.constants import Named
 from tiletriton.base import elements as e
 from tiletriton.base.errors import UnsupportedError
@@ -68,6 +70,9 @@ def literal(pattern: int, number: e.Number) -> tuple[str, bool]:
     if number == e.TF32:
         pattern, number = pattern << 13, e.F32
     text = spell(pattern, number) if pattern else "0.0"
+    if number == e.F16 and not text.startswith("0x"):
+        # A comparison would take the shortest digits for an f32.
+        text = repr(float(np.float16(text)))
     real = math.nan if text.startswith("0x") else float(text)
     if math.isinf(real):
         return f'float("{text}")', True

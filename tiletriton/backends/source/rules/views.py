@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tiletriton.analysis.affine import Affine
 from tiletriton.analysis.bounds import stated_inside
 from tiletriton.analysis.dataflow import Forward
 from tiletriton.analysis.effects import Origins
@@ -105,11 +106,12 @@ def product(index: str, factor: object) -> str:
 
 
 def start_of(cx: Context, op: Op, axis: int) -> str:
-    """Of a tile along an axis, in 32 bits. Only memory and scalar arguments bring far indices."""
+    """Of a tile along an axis, in 32 bits. Block ids and counters alone make no far index."""
     index, step = op.operands["index"][axis], op.address.view.steps[axis]
     is_given = Varies.MEMORY in cx.analyses[Uniformity][index] or not cx.scalars.isdisjoint(
         cx.analyses[Origins].of_data(index)
     )
+    is_given |= abs(cx.analyses[Affine][index].constant) * step >= 1 << 24
     is_far = max(map(abs, cx.ranges[index])) * step > 1 << 31
     if is_given and is_far and not stated_inside(op)[axis]:
         return f"{cx.helper('start_of')}({cx.typed(index).text}, {step})"
