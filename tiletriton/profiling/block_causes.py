@@ -102,7 +102,8 @@ def _few_blocks(subject: Subject) -> Iterator[Cause]:
 
 
 def _tiny_blocks(subject: Subject) -> Iterator[Cause]:
-    if subject.accesses and subject.blocks and not subject.code.program.options.persistent:
+    is_started = subject.blocks and not subject.code.program.options.persistent
+    if subject.accesses and subject.is_exact and is_started:
         each = sum(map(subject.moved, subject.accesses)) / subject.blocks
         yield cause(
             "tiny-blocks",

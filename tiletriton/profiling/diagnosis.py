@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from tiletriton.abi.arguments import Flat
 from tiletriton.base.cards import CARDS
-from tiletriton.base.elements import F32
 from tiletriton.driver.job import Job
 from tiletriton.profiling import access_causes, block_causes, dot_causes
 from tiletriton.profiling.causes import Cause, ranked
@@ -21,8 +20,7 @@ def diagnose(subject: Subject) -> list[Cause]:
         spilled = sum(each.weight for each in found if each.kind == "spills")
         found[roots[0]] = found[roots[0]]._replace(weight=found[roots[0]].weight + spilled)
         found = [each for each in found if each.kind != "spills"]
-    # The time of an f32 dot is a cause of its own.
-    dots = sum(subject.seconds_of(x) for x in subject.dots if x.operand("lhs").number != F32)
+    dots = sum(dot_causes.least_seconds(subject, each) for each in subject.dots)
     least = max(subject.bytes / subject.card.bandwidth, dots)
     return ranked(found, least + LAUNCH_SECONDS * subject.has_grid)
 

@@ -34,11 +34,19 @@ def find(subject: Subject) -> Iterator[Cause]:
     yield from _unpipelined(subject)
 
 
+def least_seconds(subject: Subject, op: Op) -> float:
+    """Of a dot once it is cured. One of f32 then has another type."""
+    if op.operand("lhs").number != F32:
+        return subject.seconds_of(op)
+    better = TF32 if subject.target.tf32 else BF16
+    return subject.flops_of(op) / subject.card.dot_rate(better, subject.target)
+
+
 def _no_matrix_units(subject: Subject, op: Op) -> Cause:
     card, target = subject.card, subject.target
     better = TF32 if target.tf32 else BF16
     ratio = card.dot_rate(better, target) / card.dot_rate(F32, target)
-    seconds = subject.seconds_of(op) * (1 / _VECTOR_SHARE - 1 / ratio)
+    seconds = subject.seconds_of(op) / _VECTOR_SHARE - least_seconds(subject, op)
     what = "uses no tensor cores" if target.vendor.inline_ptx else "runs at the vector units' rate"
     types = "tfloat32, float16 or bfloat16" if target.tf32 else "float16 or bfloat16"
     return cause(
@@ -87,7 +95,7 @@ def _transposed(subject: Subject, op: Op) -> Iterator[Cause]:
                 feed.load.location,
                 f"{array} is not contiguous along K, and an mma of {number} needs that, "
                 "so each tile is transposed through registers",
-                f"store {array} with K as its contiguous axis",
+                "store each operand with K as its contiguous axis",
                 subject.seconds_of(op) * (3 if number.size == 1 else 1),
             )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import linecache
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import PurePath
@@ -13,7 +13,7 @@ from tiletriton.profiling.assembly import instructions
 from tiletriton.profiling.records import KernelProfile, LaunchProfile
 from tiletriton.profiling.roofline import roofline
 
-#: A line shows so many of its instructions, and folds the rest.
+#: More instructions than this are folded, under so many of their most frequent names.
 _SHOWN = 4
 #: Lines with no code are shown too, in gaps up to this long.
 _GAP = 6
@@ -31,7 +31,7 @@ tr { border-bottom: 1px solid #8883; }
 .code td { white-space: pre-wrap; overflow-wrap: anywhere; }
 .code tr > :nth-child(1), .code tr > :nth-child(3) { width: 3.5em; text-align: right; }
 .cause { background: #f5a62333; }
-summary { cursor: pointer; opacity: .7; }
+summary { cursor: pointer; }
 svg { width: 100%; max-width: 44em; display: block; margin: 1.5em 0; font-size: 12px; }
 text { fill: currentColor; }
 .grid { stroke: #8884; } .roof { stroke: currentColor; stroke-width: 2; fill: none; }
@@ -62,7 +62,7 @@ def _section(number: int, kernel: KernelProfile, listing: str) -> Iterator[str]:
     yield f"<p>{escape(_configuration(first))}</p><ol>"
     for cause in kernel.causes:
         what, cure = map(escape, text.shown(cause).rsplit("\n", 1))
-        yield f"<li>{what} (about {cause.weight:.0%} of its time)<br>{cure}"
+        yield f"<li>{what} ({text.share(cause)})<br>{cure}"
     yield "</ol>"
     if first.counters:
         yield f"<p>{escape(nsight.summary(first.counters))}</p>"
@@ -97,6 +97,10 @@ def _lines(numbers: Sequence[int]) -> Iterator[int]:
 
 
 def _folded(lines: Sequence[str]) -> str:
-    shown, rest = (escape("\n".join(each)) for each in (lines[:_SHOWN], lines[_SHOWN:]))
-    more = f"<details><summary>{len(lines) - _SHOWN} more</summary>{rest}</details>"
-    return shown + more * bool(rest)
+    if len(lines) <= _SHOWN:
+        return escape("\n".join(lines))
+    # An instruction may start with its predicate.
+    names = Counter(line.split()[line.startswith("@")] for line in lines)
+    summary = ", ".join(f"{count} {name}" for name, count in names.most_common(_SHOWN))
+    listing = escape("\n".join(lines))
+    return f"<details><summary>{escape(summary)}</summary>{listing}</details>"

@@ -26,9 +26,9 @@ def heading(kernels: Sequence[KernelProfile]) -> str:
 
 
 def table(kernels: Sequence[KernelProfile]) -> list[tuple[str, ...]]:
-    rows = [("Kernel", "Calls", "µs", "At peak", "Share of peak", "Occupancy")]
+    rows = [("Kernel", "Calls", "µs", "µs at peak", "Share of peak", "Occupancy")]
     for each in kernels:
-        first, share, time = each.first, each.share_of_peak, each.microseconds
+        first, part, time = each.first, each.share_of_peak, each.microseconds
         about = "" if all(x.is_exact for x in each.launches) else "~"
         rows.append(
             (
@@ -36,7 +36,7 @@ def table(kernels: Sequence[KernelProfile]) -> list[tuple[str, ...]]:
                 f"{each.calls:,}",
                 "" if time is None else f"{time:,.1f}",
                 f"{about}{each.least_microseconds:,.1f}",
-                each.bound if share is None else f"{about}{share:.0%} of {each.bound}",
+                each.bound if part is None else f"{about}{part:.0%} of {each.bound}",
                 f"{first.occupancy:.0%}, limited by {first.occupancy_limit}",
             )
         )
@@ -55,6 +55,11 @@ def shown(cause: Cause) -> str:
     return str(cause._replace(locations=tuple(map(near, cause.locations))))
 
 
+def share(cause: Cause) -> str:
+    """No finer than the estimate is."""
+    return f"about {min(round(cause.weight * 10), 9) * 10}% of its time"
+
+
 def as_text(kernels: Sequence[KernelProfile]) -> Iterator[str]:
     if not kernels:
         yield "The program launched no kernel."
@@ -66,7 +71,7 @@ def as_text(kernels: Sequence[KernelProfile]) -> Iterator[str]:
             yield from ("", each.first.kernel)
         for number, cause in enumerate(each.causes, 1):
             what, cure = shown(cause).rsplit("\n", 1)
-            yield _wrapped(f"{what} (about {cause.weight:.0%} of its time)", f"  {number}. ")
+            yield _wrapped(f"{what} ({share(cause)})", f"  {number}. ")
             yield _wrapped(cure, "     ")
         if each.first.counters:
             yield _wrapped(nsight.summary(each.first.counters), "  ")
