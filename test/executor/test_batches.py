@@ -110,3 +110,22 @@ def test_progress_shows_on_a_terminal_only(is_terminal, monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE", 0)
     tiletriton.launch(double, 3, np.ones(768))
     assert ("double: 100%" in screen.getvalue()) == is_terminal
+
+
+@ct.kernel
+def lower_product(a, b, c):
+    i, j, total = ct.bid(0), ct.bid(1), ct.zeros((32, 32), ct.float32)
+    for k in range(i + 1):
+        right = ct.load(b, (j, k), (32, 32))
+        if j != 1:
+            total = ct.mma(ct.load(a, (i, k), (32, 32)), ct.transpose(right), total) + right
+    ct.store(c, (i, j), total)
+
+
+@pytest.mark.parametrize("tma", [False, True])
+def test_blocks_that_share_the_tiles_of_a_dot(tma, rng):
+    a, b, c = rng.integers(-3, 4, (3, 128, 128)).astype(np.float16)
+    tiletriton.launch(lower_product, (4, 4), a, b, c := c.astype("f"), tma=tma)
+    below = np.kron(np.tri(4), np.ones((32, 32)))
+    added = b.reshape(4, 32, 4, 32).cumsum(2).transpose(2, 1, 0, 3).reshape(128, 128)
+    assert_array_equal(c, (a * below @ b.T + added) * (np.arange(128) // 32 != 1))

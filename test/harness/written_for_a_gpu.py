@@ -11,6 +11,7 @@ import cupy as cp
 import numpy as np
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 
 @ct.kernel
@@ -98,6 +99,8 @@ def test_generators():
     generator = torch.Generator(device="cuda")
     draws = [torch.randn(8, device="cuda", generator=generator.manual_seed(n)) for n in (1, 1, 2)]
     assert draws[0].equal(draws[1]) and not draws[0].equal(draws[2])
+    with pytest.raises(RuntimeError, match="device type for generator"):
+        torch.randn(8, device="cuda", generator=torch.Generator())
     assert generator.device.type == "cuda" and isinstance(torch.default_generator, torch.Generator)
 
 
@@ -123,6 +126,36 @@ def test_training_with_autocast():
     scaler.step(optimizer)
     assert model.bias.grad.is_cuda and model.bias.grad.tolist() == [2] * 8
     assert (model.bias < before).all()
+
+
+def test_torch_computes_as_on_a_gpu(request):
+    x = torch.full((4096, 64), 1 + 2**-12, device="cuda")
+    assert (x @ x[:64]).min() > 64
+    torch.set_float32_matmul_precision("high")
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    assert (x @ x[:64]).max() == 64
+    norm = torch.nn.LayerNorm(64, device="cuda", dtype=torch.bfloat16)
+    norm(x.bfloat16()).sum().backward()
+    assert norm.bias.grad.tolist() == [4096] * 64
+
+
+def test_hooks_and_checkpoints():
+    x = ones().requires_grad_()
+    x.register_hook(lambda gradient: gradient * ones() * 3)
+    checkpoint(lambda t: t * t * ones(), x, use_reentrant=False).sum().backward()
+    assert x.grad.tolist() == [6] * 8
+
+
+def test_a_file_keeps_the_device(tmp_path):
+    torch.save([ones(), torch.ones(8)], path := tmp_path / "tensors")
+    for place, expected in (None, [True, False]), ("cpu", [False] * 2), ("cuda", [True] * 2):
+        assert [each.is_cuda for each in torch.load(path, map_location=place)] == expected
+
+
+def test_torch_and_cupy_share_memory():
+    x, a = ones(), cp.ones(8, "f")
+    cp.asarray(x)[0] = torch.from_dlpack(a)[1] = torch.as_tensor(a, device="cuda")[2] = 5
+    assert added(x, torch.from_dlpack(a)).tolist() == [6] * 3 + [2] * 5
 
 
 def test_threads():

@@ -9,8 +9,8 @@ import numpy as np
 
 from tiletriton.base.errors import KernelError
 from tiletriton.executor.batch import Batch
+from tiletriton.executor.compact import Repeated, Shifted, dense
 from tiletriton.executor.memory import RANGE_BITS, Access, Buffer
-from tiletriton.executor.shifted import Shifted, dense
 from tiletriton.executor.table import Data, Function, remembering, stretched
 from tiletriton.ttir.types import Shape
 
@@ -64,8 +64,9 @@ def _active(mask: Data | None) -> Data | None:
 class Site:
     """One op that accesses tiles of a shape and a type."""
 
-    def __init__(self, shape: Shape, dtype: np.dtype[Any]) -> None:
+    def __init__(self, shape: Shape, dtype: np.dtype[Any], *, is_float: bool) -> None:
         self.shape, self.dtype, self._count = shape, dtype, int(np.prod(shape))
+        self._may_repeat = is_float and self._count >= _FEWEST_FOR_WINDOWS
         self._box = remembering(partial(_box, shape=shape, size=dtype.itemsize))
 
     def flat(self, batch: Batch, value: Data) -> Data:
@@ -75,6 +76,10 @@ class Site:
         mask = _active(mask)
         if whole := self._whole_tiles(batch, pointers, mask, Access.LOAD):
             windows, starts = whole
+            if mask is None and self._may_repeat and len(starts) > 2:
+                places, choices = np.unique(starts, return_inverse=True)
+                if len(places) < len(starts):
+                    return Repeated(windows[places], choices)
             loaded = windows[starts]
         else:
             loaded = np.zeros(len(batch) * self._count, self.dtype)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tiletriton.base.errors import KernelError
-from tiletriton.executor.shifted import rows_of
+from tiletriton.executor.compact import rows_of
 from tiletriton.executor.steps import BATCH, Body, Control, Environment, Running, Stall, run
 from tiletriton.executor.syntax import Node
 from tiletriton.executor.table import Data, stretched, unsigned

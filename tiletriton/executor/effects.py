@@ -10,9 +10,9 @@ import numpy as np
 from tiletriton.base.errors import KernelError
 from tiletriton.executor.accesses import Site
 from tiletriton.executor.batch import Batch
+from tiletriton.executor.compact import Shifted, once_a_tile
 from tiletriton.executor.exact import to_tf32
 from tiletriton.executor.memory import Access
-from tiletriton.executor.shifted import Shifted
 from tiletriton.executor.syntax import Node
 from tiletriton.executor.table import (
     EFFECTFUL,
@@ -68,7 +68,7 @@ class TensorMap:
 
 
 def site_of(kind: Type) -> Site:
-    return Site(kind.shape, dtype_of(kind))
+    return Site(kind.shape, dtype_of(kind), is_float=kind.is_float)
 
 
 def is_poll(node: Node) -> bool:
@@ -94,7 +94,7 @@ def _pointer_store(node: Node) -> Function:
 
 def _boxed_site(descriptor: Type, tile: Type) -> Site:
     box: Shape = tuple(map(int, descriptor.element.partition("<")[2].split("x")[:-1]))
-    return Site(box, dtype_of(tile))
+    return site_of(Type(tile.element, box))
 
 
 @implements(EFFECTFUL, "tt.descriptor_load")
@@ -103,7 +103,8 @@ def _descriptor_load(node: Node) -> Function:
 
     def load(batch: Batch, tensor: TensorMap, *coordinates: Data) -> Data:
         tile = site.load(batch, *tensor.locate(coordinates, is_store=False))
-        return (to_tf32(tile) if tensor.round_to_tf32 else tile).reshape(-1, *node.type.shape)
+        tile = once_a_tile(to_tf32, tile) if tensor.round_to_tf32 else tile
+        return once_a_tile(lambda each: each.reshape(-1, *node.type.shape), tile)
 
     return load
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -12,10 +13,11 @@ from tiletriton.base.errors import KernelError
 from tiletriton.executor import floats, integers, tensors  # noqa: F401  (they fill the table)
 from tiletriton.executor.barriers import Watch
 from tiletriton.executor.batch import Batch, Launch
+from tiletriton.executor.compact import dense, once_a_tile
 from tiletriton.executor.control import CONTROL, check_step
 from tiletriton.executor.effects import TAKE_SHIFTED
-from tiletriton.executor.shifted import dense, keeping_shifts
-from tiletriton.executor.steps import BATCH, Body, Environment, Running, Stall, Step, run
+from tiletriton.executor.shifted import keeping_shifts
+from tiletriton.executor.steps import BATCH, Body, Control, Environment, Running, Stall, Step, run
 from tiletriton.executor.syntax import Function, Node, Region, Variable, parse
 from tiletriton.executor.table import EFFECTFUL, PURE, Data
 from tiletriton.executor.waiting import may_wait
@@ -30,14 +32,22 @@ def _slots(variables: Sequence[Variable]) -> tuple[int, ...]:
     return tuple(variable.slot for variable in variables)
 
 
+def _may_repeat(value: Variable) -> bool:
+    return value.type.is_float and bool(value.type.shape)
+
+
 def _check_divisible(value: Data, divisor: int) -> None:
     if (dense(value) & divisor - 1).any():
         raise KernelError(f"a value is assumed to be divisible by {divisor}, and is not")
 
 
 def _on_arrays(function: Callable[..., Data], first: int) -> Callable[..., Data]:
-    """The operands from `first` on may be `Shifted`, which the function does not take."""
+    """The operands from `first` on may be compact, which the function does not take."""
     return lambda *operands: function(*operands[:first], *map(dense, operands[first:]))
+
+
+def _control_on_arrays(control: Control) -> Control:
+    return lambda environment, operands: control(environment, list(map(dense, operands)))
 
 
 class Interpreter:
@@ -46,7 +56,7 @@ class Interpreter:
     def __init__(self, ttir: str, rewrite: Callable[[Function], Function] | None = None) -> None:
         self.function = function = rewrite(parse(ttir)) if rewrite else parse(ttir)
         self._constants: Environment = [None] * (function.slots + 1)
-        self._invariant, self._shifted = set(_slots(function.body.arguments)), set[int]()
+        self._invariant, self._compact = set(_slots(function.body.arguments)), set[int]()
         self._prologue = Body(_slots(function.body.arguments), [], (), frozenset())
         with np.errstate(all="ignore"):
             self._body = self._compile(Region([], function.body.nodes))
@@ -107,28 +117,25 @@ class Interpreter:
     def _steps(self, node: Node, bodies: list[Body]) -> list[Step]:
         inputs, outputs, where = _slots(node.operands), _slots(node.results), node.location
         steps = [Step(check_step, inputs[:3], (), False, where)] if node.name == "scf.for" else []
-        takes_shifted = not self._shifted.isdisjoint(inputs)
+        takes_compact = not self._compact.isdisjoint(inputs)
         if bodies:
             control = CONTROL[node.name](node, *bodies)
-            on_arrays: Callable[..., Running] = lambda where, values: control(  # noqa: E731
-                where, list(map(dense, values))
-            )
-            steps.append(
-                Step(on_arrays if takes_shifted else control, inputs, outputs, True, where)
-            )
+            control = _control_on_arrays(control) if takes_compact else control
+            steps.append(Step(control, inputs, outputs, True, where))
         elif node.name in EFFECTFUL:
             function = EFFECTFUL[node.name](node)
-            if takes_shifted:
+            if takes_compact:
                 function = _on_arrays(function, 1 + (node.name in TAKE_SHIFTED))
+            self._compact.update(each.slot for each in node.results if _may_repeat(each))
             steps.append(Step(function, (BATCH, *inputs), outputs, False, where))
         else:
-            steps += self._pure_steps(node, takes_shifted)
+            steps += self._pure_steps(node, takes_compact)
         if "tt.divisibility" in node.attributes:
             divisor = node.integer("tt.divisibility")
             steps.append(Step(lambda x: _check_divisible(x, divisor), outputs, (), False, where))
         return steps
 
-    def _pure_steps(self, node: Node, takes_shifted: bool) -> list[Step]:
+    def _pure_steps(self, node: Node, takes_compact: bool) -> list[Step]:
         inputs, outputs, function = (
             _slots(node.operands),
             _slots(node.results),
@@ -136,8 +143,11 @@ class Interpreter:
         )
         if keeping := keeping_shifts(node, function):
             function = keeping
-            self._shifted.update(outputs)
-        elif takes_shifted:
+            self._compact.update(outputs)
+        elif takes_compact and len(inputs) == len(outputs) == 1 and _may_repeat(node.results[0]):
+            function = functools.partial(once_a_tile, function)
+            self._compact.update(outputs)
+        elif takes_compact and node.name != "tt.dot":
             function = _on_arrays(function, 0)
         step = Step(function, inputs, outputs, False, node.location)
         if not self._invariant.issuperset(inputs):

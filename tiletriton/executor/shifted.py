@@ -8,31 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from tiletriton.executor.compact import Shifted, dense
 from tiletriton.executor.syntax import Node
 from tiletriton.executor.table import Data, Function, dtype_of, remembering
 from tiletriton.ttir.enums import INTEGER_PREDICATES
-
-
-class Shifted(NamedTuple):
-    """Stands for the sum of two values of one type: one has a single lane, the other one row."""
-
-    bases: Data
-    offsets: Data
-
-
-def dense(value: Data) -> Data:
-    return value.bases + value.offsets if type(value) is Shifted else value
-
-
-def rows_of(value: Data, rows: Data) -> Data:
-    """A value for some of a batch's blocks."""
-    if type(value) is Shifted:
-        return Shifted(rows_of(value.bases, rows), value.offsets)
-    return value[rows] if isinstance(value, np.ndarray) and len(value) > 1 else value
 
 
 def _parts(value: Data) -> tuple[Data, Data] | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tiletriton.base.errors import KernelError, Location
 from tiletriton.executor.batch import Batch
-from tiletriton.executor.shifted import dense, rows_of
+from tiletriton.executor.compact import dense, rows_of
 from tiletriton.executor.table import Data, Function
 
 

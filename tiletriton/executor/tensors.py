@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from tiletriton.base.errors import KernelError
+from tiletriton.executor import SUM_STEP
+from tiletriton.executor.compact import Repeated, dense, once_a_tile
 from tiletriton.executor.floats import converted
 from tiletriton.executor.syntax import Node
 from tiletriton.executor.table import (
@@ -16,6 +20,7 @@ from tiletriton.executor.table import (
     stretched,
     unsigned,
 )
+from tiletriton.ttir.types import Shape
 
 _MIN_K_BITS = 256
 _TF32_PRECISION, _TF32_BITS = 0, 0xFFFFE000
@@ -82,16 +87,40 @@ def _dot(node: Node) -> Function:
     kind, dtype = node.operands[0].type, dtype_of(node.type)
     if kind.shape[-1] * kind.bits < _MIN_K_BITS:
         raise KernelError(f"a dot of {kind} is under Triton's least K", node.location)
-    shapes = [each.type.shape for each in node.operands[:2]]
     truncates = kind.element == "f32" and node.integer("inputPrecision") == _TF32_PRECISION
     work = np.float32 if kind.is_float and kind.bits < 64 else np.float64
 
-    def dot(lhs: Data, rhs: Data, acc: Data) -> Data:
-        if truncates:
-            lhs, rhs = ((unsigned(each) & _TF32_BITS).view(np.float32) for each in (lhs, rhs))
-        left, right = map(stretched, (converted(lhs, work), converted(rhs, work)), shapes)
-        product = left @ right
-        product = (product if kind.is_float else product.astype(np.int64)).astype(dtype, copy=False)
-        return np.add(acc, product, out=product if len(product) >= len(acc) else None)
+    def prepare(shape: Shape, matrix: Data) -> Data:
+        matrix = (unsigned(matrix) & _TF32_BITS).view(np.float32) if truncates else matrix
+        return stretched(converted(matrix, work), shape)
 
+    def dot(lhs: Data, rhs: Data, acc: Data) -> Data:
+        left, right = map(once_a_tile, preparers, (lhs, rhs))
+        acc = dense(acc)
+        for part in parts:
+            product = _multiply(left, right, part)
+            product = product if kind.is_float else product.astype(np.int64)
+            product = product.astype(dtype, copy=False)
+            acc = np.add(acc, product, out=product if len(product) >= len(acc) else None)
+        return acc
+
+    step = SUM_STEP if kind.bits == 16 else kind.shape[-1]
+    parts = [slice(start, start + step) for start in range(0, kind.shape[-1], step)]
+    preparers = [functools.partial(prepare, each.type.shape) for each in node.operands[:2]]
     return dot
+
+
+def _multiply(left: Data, right: Data, part: slice) -> Data:
+    """The product over a part of K."""
+    left = once_a_tile(lambda matrix: matrix[..., part], left)
+    right = once_a_tile(lambda matrix: matrix[..., part, :], right)
+    if Repeated not in (type(left), type(right)):
+        return left @ right
+    a, b = (
+        [each.tiles[n] for n in each.choices.tolist()] if type(each) is Repeated else each
+        for each in (left, right)
+    )
+    product = np.empty((max(len(a), len(b)), *a[0].shape[:-1], b[0].shape[-1]), a[0].dtype)
+    for row, out in enumerate(product):
+        np.matmul(a[row % len(a)], b[row % len(b)], out=out)
+    return product

@@ -40,6 +40,8 @@ class Device(card.Scope):
 def _unwrapped(value: Any, name: str) -> Any:
     if isinstance(value, ndarray):
         return value.host
+    if name in _UPLOADS and getattr(value, "is_cuda", False):
+        return np.from_dlpack(value)
     if type(value) in (tuple, list):
         return type(value)(_unwrapped(each, name) for each in value)
     if isinstance(value, np.ndarray) and value.ndim:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.machinery
+import time
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -59,6 +60,16 @@ def _comparison(check: Callable[..., None], name: str) -> Callable[..., None]:
     return lambda *args, **kwargs: check(
         *(asnumpy(each) if isinstance(each, ndarray) else each for each in args), **kwargs
     )
+
+
+def _benchmark(
+    func: Callable[..., object], args: Any = (), kwargs: Any = None, *rest: object, **named: object
+) -> object:
+    """One call is enough for a time that means nothing."""
+    start = time.perf_counter()
+    func(*args, **kwargs or {})
+    seconds = np.array([time.perf_counter() - start])
+    return SimpleNamespace(cpu_times=seconds, gpu_times=seconds[None])
 
 
 class _Loader:
@@ -140,7 +151,7 @@ def modules() -> dict[str, ModuleType]:
         _module("cupy.testing", np.testing, _comparison),
         *_cuda_modules(),
         _module("cupyx"),
-        _module("cupyx.profiler", time_range=Scope, profile=Scope),
+        _module("cupyx.profiler", benchmark=_benchmark, time_range=Scope, profile=Scope),
     ]
     named = {module.__name__: module for module in found}
     for name, module in named.items():

@@ -15,12 +15,16 @@ from unittest.mock import patch
 from tiletriton import shim
 from tiletriton.base import settings
 from tiletriton.base.targets import Target
+from tiletriton.executor import poison
 from tiletriton.frontends import cutile_python
 from tiletriton.harness.startup.tiletriton_imports import after_import
-from tiletriton.runtime.devices import default_target, stand_in, why_no_gpu
+from tiletriton.runtime.devices import default_target, import_cupy, stand_in, why_no_gpu
 
 #: Tells startup/sitecustomize.py to call `activate`.
 _IS_ON = "_TILETRITON_HARNESS"
+_NO_POOL = "_TILETRITON_NO_POOL"
+#: Gives each array its own allocation. In a pool, an overrun lands in memory that is valid.
+UNPOOLED = {_NO_POOL: "1", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "JULIA_CUDA_MEMORY_POOL": "none"}
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd")
 _active: list[ExitStack] = []
 
@@ -54,6 +58,10 @@ def activate() -> ExitStack:
     if chip := stand_in():
         stack.enter_context(_torch_on_host(chip))
         stack.enter_context(_cupy_on_host())
+    elif _NO_POOL in os.environ:
+        stack.callback(after_import(["cupy"], lambda: import_cupy().cuda.set_allocator(None)))
+    if poison.is_wanted():
+        stack.enter_context(poison.in_numpy())
     shim.install_shim()
     stack.callback(shim.uninstall_shim)
     for each in cutile_python.stand_ins(chip):

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from argparse import REMAINDER, ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,14 +68,20 @@ class Program(NamedTuple):
         return not self.is_module and self.name.lower().endswith(".jl")
 
     def observe(
-        self, observer: type[Observer], given: object = None, *, under: Sequence[str] = ()
+        self,
+        observer: type[Observer] | None,
+        given: object = None,
+        *,
+        under: Sequence[str] = (),
+        environment: Mapping[str, str] | None = None,
     ) -> Outcome:
         """Run it in a new process, `under` a command such as a profiler. `given` is JSON data."""
         device = ["--cpu", f"--target={self.stand_in.name}"] if self.stand_in else []
         name = ["-m", self.name] if self.is_module else [os.path.join(os.curdir, self.name)]
         command = [*under, sys.executable, "-m", "tiletriton", "run", *device, *name]
         with tempfile.NamedTemporaryFile("r", prefix="tiletriton-") as ledger:
-            environment = os.environ | observed_by(observer, given, ledger.name)
+            added = observed_by(observer, given, ledger.name) if observer else {}
+            environment = os.environ | added | dict(environment or {})
             sys.stdout.flush()
             child = subprocess.Popen([*command, *self.arguments], env=environment)
             try:

@@ -12,13 +12,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
+from tiletriton.executor import poison
+from tiletriton.harness import cupy_arrays
+from tiletriton.harness.torch_ops import compute
+
 CUDA = torch.device("cuda", 0)
 _MARK = "_tiletriton_on_gpu"
-#: On a GPU, torch and a kernel share one library for these, and tests compare them bit for bit.
-#: Here both compute in f64.
-_FUNCTIONS = frozenset(
-    ("cos", "cosh", "exp", "exp2", "log", "log2", "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh")
-)
 #: What a marked tensor answers, by attribute or method.
 _ANSWERS = {"is_cuda": True, "is_cpu": False, "device": CUDA, "get_device": 0, "is_pinned": False}
 #: These take host tensors after a first one on the GPU. The result is where that one is.
@@ -29,6 +28,8 @@ _FOLLOW_FIRST = frozenset((
     *("_pack_padded_sequence", "_pad_packed_sequence", "result_type", "new_tensor"),
     *("grad", "backward"),
 ))  # fmt: skip
+_ALLOCATIONS = frozenset(("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"))
+_CONVERSIONS = frozenset(("tensor", "as_tensor", "asarray"))
 _MOVES = frozenset(("to", "cuda", "cpu", "type_as"))
 
 
@@ -68,6 +69,23 @@ def mark(value: Any) -> Any:
     return value
 
 
+def storage_tag(storage: Any) -> str | None:
+    return str(CUDA) if getattr(getattr(storage, "_untyped_storage", storage), _MARK, 0) else None
+
+
+def restore_storage(storage: Any, tag: str) -> Any:
+    if not is_cuda(tag):
+        return None
+    setattr(getattr(storage, "_untyped_storage", storage), _MARK, True)
+    return storage
+
+
+def from_dlpack(array: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(array, cupy_arrays.ndarray):
+        return mark(torch.from_numpy(array.host))
+    return torch.utils.dlpack.from_dlpack(array, *args, **kwargs)
+
+
 def _placed(result: Any, sources: Sequence[Any], *, to_gpu: bool) -> Any:
     """A move between devices copies."""
     if any(_holder(each) is _holder(result) and on_gpu(each) != to_gpu for each in sources):
@@ -89,27 +107,6 @@ def _move(func: Callable[..., Any], tensor: Any, args: list[Any], kwargs: dict[s
     args[:1] = ["cpu"] if args and is_cuda(args[0]) else args[:1]
     kwargs |= {"device": "cpu"} if is_cuda(kwargs.get("device")) else {}
     return _placed(func(tensor, *args, **kwargs), [tensor], to_gpu=to_gpu)
-
-
-def _compute(func: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Any) -> Any:
-    """Where the GPU's version of an op differs from the host's."""
-    if name == "record_stream":
-        return None
-    if name in ("numpy", "__array__") and not kwargs.get("force"):
-        raise TypeError(
-            "can't convert cuda:0 device type tensor to numpy. "
-            "Use Tensor.cpu() to copy the tensor to host memory first."
-        )
-    if name in ("mm", "bmm") and (wide := kwargs.pop("out_dtype", None)):
-        args = [each.to(wide) for each in args]
-    if name == "abs" and args[0].dtype == torch.bool:
-        return args[0].clone()
-    result = func(*args, **kwargs)
-    if name in _FUNCTIONS and result.dtype == torch.float32 and not kwargs:
-        return func(args[0].float().double()).float()
-    if name == "__repr__":
-        return f"{result[:-1]}, device='cuda:0')"
-    return result
 
 
 def _is_on_gpu(name: str, tensors: Sequence[Any]) -> bool:
@@ -135,31 +132,43 @@ class CudaIsHost(TorchFunctionMode):  # type: ignore[misc]
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
-        if name in ("_parse_to", "device"):
-            return func(*args, **kwargs)
-        asked = getattr(func.__self__, "__name__", "") if name == "__get__" else name
-        if asked in _ANSWERS and on_gpu(args[0]):
-            return _ANSWERS[asked]
-        if name in _MOVES and isinstance(args[0], torch.Tensor):
-            return _move(func, args[0], list(args[1:]), kwargs)
-        if name == "pin_memory":
-            return args[0].clone()
-        kwargs.pop("pin_memory", None)
-        tensors, device = list(tensors_in([*args, *kwargs.values()])), kwargs.get("device")
-        if device is None and func in _device._device_constructors():
-            # `torch.set_default_device` is a mode too, and one that comes after this.
-            device = _device.CURRENT_DEVICE
-        if device is not None:
-            return _create(func, args, kwargs, tensors, device)
-        if not _is_on_gpu(name, tensors):
-            return func(*args, **kwargs)
-        result = _compute(func, name, args, kwargs)
-        return mark(result)
+        name = getattr(func, "__name__", "")
+        result = _call(func, name, args, dict(kwargs or {}))
+        if name in _ALLOCATIONS and poison.is_wanted() and result.layout == torch.strided:
+            storage = result.untyped_storage()
+            poison.fill(storage.data_ptr(), storage.nbytes() * (not result.is_meta))
+        return result
+
+
+def _call(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if name in ("_parse_to", "device"):
+        return func(*args, **kwargs)
+    asked = getattr(func.__self__, "__name__", "") if name == "__get__" else name
+    if asked in _ANSWERS and on_gpu(args[0]):
+        return _ANSWERS[asked]
+    if name in _MOVES and isinstance(args[0], torch.Tensor):
+        return _move(func, args[0], list(args[1:]), kwargs)
+    if name == "pin_memory":
+        return args[0].clone()
+    kwargs.pop("pin_memory", None)
+    if name in _CONVERSIONS and args and isinstance(args[0], cupy_arrays.ndarray):
+        args = from_dlpack(args[0]), *args[1:]
+    tensors, device = list(tensors_in([*args, *kwargs.values()])), kwargs.get("device")
+    if device is None and func in _device._device_constructors():
+        # `torch.set_default_device` is a mode too, and one that comes after this.
+        device = _device.CURRENT_DEVICE or (None if name in _CONVERSIONS else "cpu")
+    if device is not None:
+        return _create(func, args, kwargs, tensors, device)
+    if not _is_on_gpu(name, tensors):
+        return func(*args, **kwargs)
+    return mark(compute(func, name, args, kwargs))
 
 
 def _create(func: Any, args: Sequence[Any], kwargs: Any, tensors: list[Any], device: Any) -> Any:
-    to_gpu = is_cuda(device)
+    to_gpu, generator = is_cuda(device), kwargs.get("generator")
+    if generator is not None and is_cuda(generator.device) != to_gpu:
+        wanted, found = torch.device(device).type, generator.device.type
+        raise RuntimeError(f"Expected a '{wanted}' device type for generator but found '{found}'")
     result = func(*args, **kwargs | {"device": "cpu" if to_gpu else device})
     if not isinstance(result, torch.Tensor):
         return mark(result) if to_gpu else result

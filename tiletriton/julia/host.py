@@ -17,6 +17,7 @@ from tiletriton.api import check_options
 from tiletriton.base import targets
 from tiletriton.base.errors import TileTritonError
 from tiletriton.driver.pipeline import read_interface
+from tiletriton.executor import poison
 from tiletriton.frontends.julia_arguments import (
     Owner,
     declare_unpacked,
@@ -163,6 +164,8 @@ def allocate(size: int, like: int | None) -> tuple[int, object] | None:
 def _allocate(size: int, place: Place | None) -> tuple[int, object]:
     if place is None or place == HOST:
         memory = np.empty(size + _ALIGNMENT, np.uint8)
+        if poison.is_wanted():
+            poison.fill(memory.ctypes.data, memory.nbytes)
         return Owner.HOST.tag(memory.ctypes.data + -memory.ctypes.data % _ALIGNMENT), memory
     cupy = devices.import_cupy()
     with cupy.cuda.Device(place.number):

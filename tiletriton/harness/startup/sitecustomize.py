@@ -1,6 +1,6 @@
 """This folder goes on PYTHONPATH, so that the processes that a program starts get the harness.
 
-It comes once they have imported torch or cuTile, or ask for CuPy; other processes pay nothing.
+It comes once they have imported torch or cuTile; other processes pay nothing.
 """
 
 from __future__ import annotations
@@ -21,19 +21,20 @@ def _prefer_path() -> None:
 
 def _activate() -> None:
     # A process that is loading the harness, such as a worker of xdist, activates it itself.
-    if "tiletriton.harness" not in sys.modules:
+    if "tiletriton.harness.process" not in sys.modules:
         importlib.import_module("tiletriton.harness.process").activate()
 
 
 class _CuPyOnHost:
-    """CuPy need not be installed, and its stand-in comes with the harness."""
+    """CuPy need not be installed. Some releases of cuTile import it while they load."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> Any:
         if name != "cupy":
             return None
         sys.meta_path.remove(self)
-        _activate()
-        return getattr(sys.modules.get(name), "__spec__", None)
+        modules = importlib.import_module("tiletriton.harness.cupy_on_host").modules()
+        sys.modules.update(modules)
+        return modules[name].__spec__
 
 
 def _run_the_one_that_this_hides() -> None:

@@ -13,7 +13,7 @@ class _Finder:
         self._names, self._action, self._is_looking = names, action, False
 
     def cancel(self) -> None:
-        if self in sys.meta_path:
+        if self in (sys.meta_path or ()):  # None while Python exits
             sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: object, target: object = None) -> Any:
