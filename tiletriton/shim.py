@@ -11,6 +11,7 @@ from tiletriton.api import check_options, dispatcher_attribute, dispatcher_for
 from tiletriton.base.errors import ArgumentError, FrontEndError, TileTritonError
 from tiletriton.dispatch import observers
 from tiletriton.dispatch.dispatcher import Dispatcher
+from tiletriton.dispatch.jit import JitDispatcher
 from tiletriton.frontends import cutile_python
 from tiletriton.runtime.operators import eagerly, is_compiling
 
@@ -31,7 +32,7 @@ def install_shim(**options: Any) -> None:
     uninstall_shim()
     _options.update(options)
     _attribute = sys.intern(dispatcher_attribute(options))
-    _hooks.enter_context(cutile_python.hooked(_launch, _time))
+    _hooks.enter_context(cutile_python.hooked(_launch, _time, _probe))
 
 
 def uninstall_shim() -> None:
@@ -84,6 +85,17 @@ def _prepare(
             on_refusal()
         raise
     return dispatcher
+
+
+def _probe(
+    stream: object, grid: Sequence[int], kernel: object, args: Sequence[object], seconds: float
+) -> None:
+    try:
+        dispatcher = _prepare(stream, grid, kernel, args, False)
+        assert isinstance(dispatcher, JitDispatcher)
+        dispatcher.probe(args, grid, stream, seconds)
+    except (FrontEndError, ArgumentError) as error:
+        raise error.__cause__ or error from None
 
 
 def _time(

@@ -10,8 +10,9 @@ from text_cases import cases_in
 
 import tiletriton
 from tiletriton import analysis
-from tiletriton.analysis import loops, pipelining
+from tiletriton.analysis import lookahead, loops, pipelining
 from tiletriton.analysis.affine import Affine
+from tiletriton.analysis.axes import operand_axes
 from tiletriton.analysis.bounds import Bounds
 from tiletriton.analysis.commutativity import is_commutative
 from tiletriton.analysis.conditions import Conditions
@@ -19,18 +20,22 @@ from tiletriton.analysis.contiguity import Contiguity
 from tiletriton.analysis.descriptors import route_accesses
 from tiletriton.analysis.divisibility import Divisibility
 from tiletriton.analysis.effects import Origins
+from tiletriton.analysis.estimates import Estimates
 from tiletriton.analysis.feeds import Feeds
+from tiletriton.analysis.footprints import Spans
 from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.inequalities import Inequalities
 from tiletriton.analysis.liveness import Liveness
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
+from tiletriton.analysis.offsets import offsets_of, runs
 from tiletriton.analysis.parameters import interface
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.analysis.register_pressure import RegisterPressure
 from tiletriton.analysis.trends import Trends
 from tiletriton.analysis.uniformity import Uniformity
 from tiletriton.analysis.width import access_width
+from tiletriton.analysis.work import Work
 from tiletriton.ir.parser import parse_module
 from tiletriton.ir.traits import Trait
 
@@ -95,7 +100,7 @@ def kind_of_loop(a, op):
 
 
 def rearranging(a, op):
-    ordered, shared = pipelining.orders_accesses(op), pipelining.shares_an_accumulator(a, op)
+    ordered, shared = not lookahead.can_stage(a, op), pipelining.shares_an_accumulator(a, op)
     return f"ordered={ordered} shared={shared} flattens={pipelining.can_flatten(a)}"
 
 
@@ -111,7 +116,38 @@ def pressure(a, value):
     return f"{found.words(value)} of {found.live_words} words, stage of {found.stage_bytes} bytes"
 
 
+def slices(a, op):
+    return [operand_axes(op, axis, 2) for axis in range(len(op.result.tile.shape))]
+
+
+def span(a, value):
+    found = a[Spans][value]
+    return found and f"{found.start.spelled(name)} + {found.lanes}"
+
+
+def terms(a, op):
+    found = offsets_of(a, op)
+    products = ([x.coefficient, *(name(each.value) for each in x.factors)] for x in found.terms)
+    return f"{' + '.join('*'.join(map(str, each)) for each in products)} runs={runs(a, found)}"
+
+
+def early(a, op):
+    loads = [name(each.result) for each in lookahead.early_ops(a, op).loads]
+    return f"{loads} stages={lookahead.can_stage(a, op)}"
+
+
+def phase(a, op):
+    [found] = [each for each in a[Work].phases if each.loop is op]
+    return f"{found.repeats} times {[[name(x.result) for x in each] for each in found.rounds]}"
+
+
 FACTS = {
+    "axes": of_ops(lambda op: not op.result.is_token, slices),
+    "estimates": lambda a, value: a[Estimates][value],
+    "footprints": span,
+    "lookahead": of_ops(is_loop, early),
+    "offsets": of_ops(is_access, terms),
+    "work": of_ops(is_loop, phase),
     "affine": lambda a, value: a[Affine].exact(value).spelled(name),
     "bounds": of_ops(is_access, checks),
     "commutativity": of_ops(lambda op: op.regions, lambda a, op: is_commutative(op.regions[0])),

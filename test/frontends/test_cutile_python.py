@@ -156,5 +156,17 @@ def test_cutiles_tuner_runs_through_the_shim(shim):
     result = search()
     assert {each.config for each in result.successes} == {16, 32}
     assert [failure[0] for failure in result.failures] == [3]
-    with pytest.warns(UserWarning, match="does not enforce `single_run_timeout_sec`"):
-        search(single_run_timeout_sec=1.0)
+
+
+@ct.kernel
+def count_up(x):
+    while ct.load(x, 0, ()) != 0:
+        ct.atomic_add(x, 1, 1)
+
+
+def test_cutiles_tuner_ends_a_launch_at_its_timeout(shim):
+    grid, args = (lambda flag: (1,)), (lambda flag: (np.array([flag, 0], np.int32),))
+    result = exhaustive_search([1, 0], None, grid, count_up, args, single_run_timeout_sec=1.5)
+    assert [each.config for each in result.successes] == [0]
+    [(config, _, message)] = result.failures
+    assert (config, message) == (1, "CUDA kernel launch exceeded timeout 1.5 sec")

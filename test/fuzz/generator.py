@@ -80,6 +80,7 @@ def options(w):
         "max_k": (12, (16, 32)),
         "matrix_instr_nonkdim": (15, (16, 32)),
         "kpack": (15, (1, 2)),
+        "max_tile": (25, (16, 64, 256, 1024)),
     }
     return {
         name: w.one(*values) for name, (percent, values) in choices.items() if w.chance(percent)

@@ -5,9 +5,7 @@ import functools
 
 import pytest
 
-import tiletriton
 from fuzz import generator
-from fuzz.cases import SCALAR
 from fuzz.features import Feature
 from tiletriton.ir.optable import TILE_IR_OPS as OPS
 from tiletriton.ir.reader import read
@@ -36,13 +34,6 @@ def test_seeded_kernel(device, seed):
 @pytest.mark.parametrize("seed", [69, 103, 134, 151, 214, 1061, 1252, 1460, 1561, 2975])
 def test_a_kernel_that_triton_or_llvm_gets_wrong_unaided(device, seed):
     check(device, seeded(seed))
-
-
-def test_a_cluster_leaves_rows_that_tma_can_move():
-    case = seeded(1460)
-    args = *case.arrays(case.memory()), SCALAR
-    kernel = tiletriton.triton_kernel(case.kernel, args, target="sm_90", **case.options)
-    assert (case.options["num_ctas"], kernel.report().options["num_ctas"]) == (4, 1)
 
 
 def test_every_feature_is_reached():

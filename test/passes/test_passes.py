@@ -20,7 +20,7 @@ PASSES = order.CANONICAL | order.SCHEDULED
 
 
 def unit_of(text, target="sm_90", **settings):
-    module, scheduled = parse_module(text), {each.name for each in fields(Schedule)}
+    module, scheduled = parse_module(text), {each.name for each in fields(Schedule)} - {"max_tile"}
     options = Options(**{name: x for name, x in settings.items() if name not in scheduled})
     schedule = Schedule(**{name: x for name, x in settings.items() if name in scheduled})
     return Unit(module, module.entry(), tiletriton.target(target), options, schedule)

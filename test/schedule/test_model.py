@@ -1,11 +1,16 @@
 """The warps, stages and other choices that the model makes."""
 
 import cuda.tile as ct
+import numpy as np
 import pytest
 from inspecting import matrix, report
 
 import tiletriton
 from examples.matmul import matmul
+from tiletriton.api import _with_example
+from tiletriton.base.cards import occupancy
+from tiletriton.driver import pipeline
+from tiletriton.executor.device import Cpu
 
 Int = ct.Constant[int]
 
@@ -21,32 +26,89 @@ def test_default_warps_hold_the_accumulator(tile):
     assert report(matmul, *[matrix()] * 3, *tile).spilled_bytes == 0
 
 
+def test_an_f32_matmul_does_not_spill():
+    assert report(matmul_f32, *[matrix(dtype="float32")] * 3).spilled_bytes == 0
+
+
+@ct.kernel
+def matmul_f32(a, b, c):
+    acc = ct.zeros((64, 64), ct.float32)
+    for k in range(ct.num_tiles(a, 1, (64, 32))):
+        acc = ct.mma(
+            ct.load(a, (ct.bid(0), k), (64, 32)), ct.load(b, (k, ct.bid(1)), (32, 64)), acc
+        )
+    ct.store(c, (ct.bid(0), ct.bid(1)), acc)
+
+
+@ct.kernel
+def normalize(x, y):
+    for row in range(ct.bid(0), x.shape[0], ct.num_blocks(0)):
+        tile = ct.load(x, (row, 0), (1, 4096)).astype(ct.float32)
+        ct.store(y, (row, 0), (tile / ct.sum(tile)).astype(y.dtype))
+
+
+ROWS = [matrix(16384, 4096)] * 2
+
+
+def resident(found):
+    threads, chip = 32 * found.options["num_warps"], tiletriton.target("sm_90")
+    return occupancy(chip, threads, found.registers, found.shared_memory).blocks
+
+
+@pytest.mark.parametrize("blocks", [3, 8, 12])
+def test_a_grid_that_is_sized_for_an_occupancy_gets_it(blocks):
+    found = report(normalize.replace_hints(occupancy=blocks), *ROWS, grid=132 * blocks)
+    assert resident(found) >= blocks
+
+
+def test_an_occupancy_that_would_spill_an_accumulator_is_not_kept():
+    found = report(matmul.replace_hints(occupancy=8), *[matrix()] * 3, 128, 256, 64)
+    assert (resident(found), found.spilled_bytes) == (1, 0)
+
+
 @pytest.mark.parametrize(
-    ("hints", "tile", "expected"),
+    ("hints", "tile", "grid", "parts"),
     [
-        ({"num_worker_warps": 8}, (64, 64, 32), {"num_warps": 8}),
-        ({"num_worker_warps": 4}, (128, 256, 64), {"num_warps": 8}),
-        ({"occupancy": 4}, (64, 64, 32), {"occupancy": 4, "max_registers": 128}),
-        ({"occupancy": 8}, (128, 256, 64), {"occupancy": 1}),
-        ({"num_ctas": 2}, (128, 256, 64), {"num_ctas": 2}),
-        ({"num_ctas": 2}, (64, 64, 32), {"num_ctas": 1}),
-        ({}, (256, 256, 64), {"num_ctas": 2}),
+        ({"num_ctas": 2}, (64, 64, 32), 66, 2),
+        ({"num_ctas": 2}, (64, 64, 32), 4096, 1),
+        ({}, (256, 256, 64), 4096, 2),
     ],
 )
-def test_hints_count_unless_they_would_do_harm(hints, tile, expected):
-    found = report(matmul.replace_hints(**hints), *[matrix()] * 3, *tile)
-    assert {name: found.options[name] for name in expected} == expected
-    assert found.spilled_bytes == 0
+def test_blocks_share_a_tile_where_the_grid_or_the_registers_call_for_it(hints, tile, grid, parts):
+    found = report(matmul.replace_hints(**hints), *[matrix()] * 3, *tile, grid=grid)
+    assert (found.options["num_ctas"], found.spilled_bytes) == (parts, 0)
 
 
-@pytest.mark.parametrize(("latency", "stages"), [(None, 3), (10, 4)])
-def test_a_high_latency_deepens_the_pipeline(latency, stages):
-    @ct.kernel
-    def squared(x, y):
-        acc = ct.zeros((64, 64), ct.float32)
-        for k in range(ct.num_tiles(x, 1, (64, 64))):
-            left = ct.load(x, (0, k), (64, 64), latency=latency)
-            acc = ct.mma(left, ct.load(x, (k, 0), (64, 64)), acc)
-        ct.store(y, (0, 0), acc)
+def test_few_blocks_that_loop_long_get_a_deeper_pipeline():
+    few, many = (report(normalize, *ROWS, grid=grid) for grid in (132, 16384))
+    assert few.options["num_stages"] > 2 > many.options["num_stages"]
 
-    assert report(squared, matrix(), matrix(dtype="float32")).options["num_stages"] == stages
+
+def test_a_report_has_the_estimate_and_its_limit():
+    found = report(normalize, *ROWS, grid=16384)
+    least = 2 * 16384 * 4096 * 2 / 3350e3
+    assert least < found.estimate.microseconds < 1.5 * least
+    assert "limited by memory bandwidth" in str(found)
+
+
+def test_the_tuner_starts_from_the_default_and_keeps_what_is_given():
+    job = _with_example(normalize, ROWS, target="sm_90", grid=264, num_stages=3).example.job
+    first, *others = pipeline.candidates(job)
+    assert first == pipeline.lower(job).options
+    assert {each.num_stages for each in others} == {3}
+    assert len({each.num_warps for each in others}) > 2
+
+
+def test_each_grid_gets_its_schedule_and_equal_ones_share_their_code(monkeypatch):
+    monkeypatch.setattr(Cpu, "multiprocessors", 4)
+    x, y = np.ones((256, 4096), np.float16), np.zeros((256, 4096), np.float16)
+    dispatcher = _with_example(normalize, (x, y))
+
+    def loaded(grid):
+        return dispatcher.find(grid, (x, y), None, False).template.loaded
+
+    few, many = loaded(4), loaded(256)
+    assert few.program.options != many.program.options
+    assert loaded(512) is many
+    monkeypatch.setattr(dispatcher, "select", None)
+    assert (loaded(4), loaded(300)) == (few, many)

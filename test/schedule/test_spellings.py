@@ -45,8 +45,9 @@ def test_a_loop_over_the_grid_is_prefetched(device, kernel):
     x = np.arange(ROWS * COLUMNS, dtype=np.float32).reshape(ROWS, COLUMNS)
     device.launch(kernel, BLOCKS, x, y := np.zeros_like(x))
     assert_array_equal(y, 2 * x)
-    assert "stages" not in (text := tiletriton.code_triton(kernel, (x, y), after="prefetch"))
-    assert text.count("load_view_tko") == 2
+    assert (
+        tiletriton.triton_kernel(kernel, (x, y), target="sm_90").report().options["num_stages"] > 1
+    )
 
 
 @ct.kernel

@@ -24,6 +24,8 @@ class Formal:
     written: bool
     #: The kernel may write through an address that it loads from there, as from a list's table.
     written_indirectly: bool
+    #: It goes into the number of some loop's iterations.
+    bounds_a_loop: bool
 
     def __str__(self) -> str:
         return f"ptr<{self.element}>" if self.is_pointer else str(self.element)
@@ -36,3 +38,5 @@ class Interface:
     name: str
     location: Location | None
     formals: tuple[Formal, ...]
+    #: So does a block's place in the grid, or the grid's size.
+    loops_over_grid: bool

@@ -84,6 +84,23 @@ class PrintSite:
     size: int
 
 
+class Estimate(NamedTuple):
+    """What the cost model expects of a launch."""
+
+    microseconds: float
+    #: The resource that takes longest.
+    limit: str
+    #: In the grid, and resident at a time, for each multiprocessor.
+    blocks: float
+    resident: int
+
+    def __str__(self) -> str:
+        return (
+            f"about {self.microseconds:.3g} µs for {self.blocks:g} blocks a multiprocessor, "
+            f"{self.resident} at a time, limited by {self.limit}"
+        )
+
+
 @dataclass(frozen=True)
 class Program:
     """A lowered kernel and how to call it.
@@ -116,6 +133,14 @@ class Program:
     gluon: str = ""
     #: Whether it has one and why, for a kernel and a chip that could.
     route: str = ""
+    #: So many neighbouring blocks along x work on one tile block. `ttir` tells them apart.
+    parts: int = 1
+    estimate: Estimate | None = None
+
+    @property
+    def cluster(self) -> int:
+        """The blocks that Triton spreads one block of `ttir` over."""
+        return (self.options.num_ctas or 1) // self.parts
 
 
 class TensorMapLayout(NamedTuple):

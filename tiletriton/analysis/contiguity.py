@@ -17,6 +17,8 @@ from tiletriton.ir.types import Tile
 
 #: 0 where nothing changes, as along a unit axis, and None where no one step is known.
 Steps = tuple[int | None, ...]
+#: A step counts if it holds within aligned groups of so many elements, as in `i % 64`.
+VECTOR = 8
 
 
 def long_axes(shape: Sequence[int]) -> list[int]:
@@ -98,6 +100,9 @@ class Contiguity(Forward[Steps]):
         lhs, rhs = (self.analyses[Ranges].constant(x) for x in (op.inputs[0], op.inputs[-1]))
         if op.name == "muli" and (factor := lhs if rhs is None else rhs) is not None:
             return sum(known) * factor
+        is_division = op.name in ("divi", "remi") and op.attributes["signedness"] == "unsigned"
+        if is_division and known == [1, 0] and rhs and not rhs % VECTOR:
+            return int(op.name == "remi")
         if op.name == "shli" and rhs is not None and 0 <= rhs < op.result.number.bits:
             return known[0] << rhs
         return None

@@ -56,6 +56,18 @@ class FlowGraph:
         """Whether a value that the loop can see is defined before it."""
         return self.order[value] < self.order[counter_of(loop)]
 
+    def is_invariant(self, value: Value, loop: Op) -> bool:
+        """Whether it is that, or is computed from such values alone."""
+        pending, seen = [value], set()
+        while pending:
+            if (each := pending.pop()) in seen or self.is_outside(each, loop):
+                continue
+            if each.op is None or not each.op.is_pure:
+                return False
+            seen.add(each)
+            pending += self.sources(each)
+        return True
+
     def _add_block(self, block: Block) -> None:
         self._define(block.arguments, block)
         for op in block.ops:

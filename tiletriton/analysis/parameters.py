@@ -6,11 +6,17 @@ from collections import defaultdict
 
 from tiletriton.abi.interface import Formal, Interface
 from tiletriton.analysis.effects import Origins
+from tiletriton.analysis.estimates import Estimates
+from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.views import extent_of, unwrap
 from tiletriton.base.errors import BytecodeError
+from tiletriton.ir.control import controls
 from tiletriton.ir.core import DivBy, Value
+from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Pointer, Tile
+
+_GRID_QUERIES = ("get_tile_block_id", "get_num_tile_blocks")
 
 
 def interface(analyses: Analyses) -> Interface:
@@ -30,7 +36,7 @@ def interface(analyses: Analyses) -> Interface:
             for axis, size in enumerate(op.result.view.tile):
                 if isinstance(extent := extent_of(op.result, axis), Value):
                     divisors[unwrap(extent)].add(size)
-    formals = []
+    formals, counts = [], _loop_inputs(analyses)
     written, indirect = origins.written(), origins.written_indirectly()
     for position, value in enumerate(function.body.arguments):
         if not isinstance(value.type, Tile) or value.type.shape:
@@ -46,6 +52,21 @@ def interface(analyses: Analyses) -> Interface:
                 divisors=powers,
                 written=position in written,
                 written_indirectly=position in indirect,
+                bounds_a_loop=value in counts and value.is_integer,
             )
         )
-    return Interface(function.name, function.location, tuple(formals))
+    on_grid = any(x.op and x.op.name in _GRID_QUERIES for x in counts)
+    return Interface(function.name, function.location, tuple(formals), on_grid)
+
+
+def _loop_inputs(analyses: Analyses) -> set[Value]:
+    """The scalars from which the kernel computes, with no load, how often its loops run."""
+    loops, estimates = analyses.function.body.find(Trait.LOOP), analyses[Estimates]
+    pending = [x for loop in loops for x in controls(loop)]
+    found: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in found and not (value.op and value.op.is_access):
+            found.add(value)
+            merge = analyses[FlowGraph].merges.get(value)
+            pending += merge.sources + merge.controls if merge else estimates.sources(value)
+    return found

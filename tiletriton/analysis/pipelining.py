@@ -11,13 +11,6 @@ from tiletriton.ir.core import Op
 from tiletriton.ir.traits import Trait
 
 
-def orders_accesses(loop: Op) -> bool:
-    """Whether a load in the loop may have to stay in its iteration."""
-    return any(
-        op.has(Trait.FENCE) or (op.is_load and not op.is_weak) for op in body_of(loop).walk()
-    )
-
-
 def shares_an_accumulator(analyses: Analyses, loop: Op) -> bool:
     """Whether one dot adds to another's result, or reads what another carries round."""
     dots = dots_in(loop)

@@ -153,8 +153,14 @@ def _result(op: Op, value: Value, facts: list[Range]) -> Range | None:
             return facts[0].unsigned(op.operand("source").number.bits)
         case "exti":
             return facts[0]
+        case "select" if facts[0].least == facts[0].greatest:
+            return facts[1 if facts[0].least else 2]
         case "select":
             return Range.around(facts[1] + facts[2])
+        case "cmpi":
+            return _comparison(op, *facts)
+        case "get_part":
+            return Range(0, op.attributes["count"] - 1)
         case "negi":
             return Range(-facts[0].greatest, -facts[0].least)
         case "shri" if not facts[1].is_within(Range(0, bits - 1)):
@@ -167,6 +173,22 @@ def _result(op: Op, value: Value, facts: list[Range]) -> Range | None:
         tiles = facts[: len(facts) - len(op.operands.get("index", ()))]
         return Range.around([end for each in tiles for end in each])
     return None
+
+
+def _comparison(op: Op, a: Range, b: Range) -> Range | None:
+    """True is -1."""
+    if op.attributes["signedness"] == "unsigned":
+        a, b = (each.unsigned(op.operand("lhs").number.bits) for each in (a, b))
+    least, greatest = a.least - b.greatest, a.greatest - b.least
+    differences = least, greatest, min(max(least, 0), greatest)
+    test = getattr(operator, op.attributes["predicate"])
+    return Range.around([-test(each, 0) for each in differences])
+
+
+def _bitwise(function: Callable[[int, int], int]) -> Callable[[Range, Range], Range | None]:
+    """For operands that are constants or booleans, and so have no values between their ends."""
+    corners = _at_corners(function)
+    return lambda a, b: corners(a, b) if all(x.greatest - x.least < 2 for x in (a, b)) else None
 
 
 def _at_corners(function: Callable[[int, int], int]) -> Callable[[Range, Range], Range]:
@@ -191,7 +213,7 @@ def _remainder(a: Range, b: Range) -> Range | None:
 
 def _masked(a: Range, b: Range) -> Range | None:
     masks = [each.greatest for each in (a, b) if each.least >= 0]
-    return Range(0, min(masks)) if masks else None
+    return _bitwise(operator.and_)(a, b) or (Range(0, min(masks)) if masks else None)
 
 
 def _shifted(function: Callable[[int, int], int]) -> Callable[[Range, Range], Range | None]:
@@ -208,4 +230,6 @@ _BINARY: dict[str, Callable[[Range, Range], Range | None]] = {
     "shri": _shifted(operator.rshift),
     "remi": _remainder,
     "andi": _masked,
+    "ori": _bitwise(operator.or_),
+    "xori": _bitwise(operator.xor),
 }

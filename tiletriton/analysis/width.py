@@ -5,12 +5,14 @@ Triton's own axis analysis decides. This retraces it, to tell the user what to c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from tiletriton.analysis.bounds import Bounds, Check
 from tiletriton.analysis.contiguity import Contiguity
-from tiletriton.analysis.divisibility import Divisibility
+from tiletriton.analysis.divisibility import Divisibility, divisor_of
 from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.offsets import offsets_of
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.analysis.views import tensor_of
 from tiletriton.ir.core import Op
@@ -21,6 +23,27 @@ WIDEST = 16
 def access_width(analyses: Analyses, access: Op, threads: int) -> tuple[int, str]:
     """The bytes, and the reason if they are fewer than `WIDEST`."""
     return min([(WIDEST, ""), *_limits(analyses, access, threads)], key=lambda pair: pair[0])
+
+
+def view_width(analyses: Analyses, access: Op) -> int:
+    """For however few threads."""
+    return access_width(analyses, access, 1)[0]
+
+
+def gather_width(analyses: Analyses, access: Op) -> int:
+    """The same for an access through pointers, if its mask is no obstacle."""
+    size, steps = access.payload.number.size, analyses[Contiguity]
+    if steps.contiguous_axis(access) is None:
+        return size
+    if (offsets := offsets_of(analyses, access)) is None:
+        return WIDEST
+    divisor, widths = analyses[Divisibility], [WIDEST, analyses[Divisibility][offsets.base]]
+    for coefficient, factors in offsets.terms:
+        if not (coefficient == len(factors) == 1 and 1 in steps[factors[0].value]):
+            widths.append(
+                divisor_of(coefficient * math.prod(divisor[x] for x, _ in factors)) * size
+            )
+    return max(min(widths), size)
 
 
 def _limits(analyses: Analyses, access: Op, threads: int) -> Iterator[tuple[int, str]]:

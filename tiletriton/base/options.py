@@ -26,7 +26,7 @@ class Options:
     occupancy: int | None = None
     #: NVIDIA: the most registers that a thread may use.
     max_registers: int | None = None
-    #: Blocks of a cluster that share one tile block's work.
+    #: Blocks of the GPU that share one tile block's work.
     num_ctas: int | None = None
     #: Move the operands and results of `mma` through TMA descriptors, where that is legal.
     tma: bool | None = None
@@ -44,6 +44,8 @@ class Options:
     #: A dot that is deeper than this along K is done in steps, which need less shared
     #: memory.
     max_k: int | None = None
+    #: A tile with more elements than this is worked in slices, where that is legal.
+    max_tile: int | None = None
     #: Hopper: give loads and dots warps of their own, where that is legal.
     explicit: bool | None = None
 
@@ -92,4 +94,5 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "matrix_instr_nonkdim": (int, (16, 32), "16 or 32"),
     "kpack": (int, (1, 2), "1 or 2"),
     "max_k": (int, [LEAST_MAX_K << n for n in range(17)], "a power of two from 16 on"),
+    "max_tile": (int, [1 << n for n in range(4, 25)], "a power of two from 16 to 2^24"),
 }

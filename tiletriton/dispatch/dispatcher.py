@@ -13,7 +13,7 @@ from tiletriton.abi.kernel import Binary, Program
 from tiletriton.abi.signature import Bound
 from tiletriton.base.errors import ArgumentError, Location, TileTritonError
 from tiletriton.dispatch.guard import Guard, Plan
-from tiletriton.dispatch.inline_cache import InlineCache, Ready, Template
+from tiletriton.dispatch.inline_cache import InlineCache, Ready, Suits, Template
 from tiletriton.dispatch.placement import device_at
 from tiletriton.runtime import operators
 from tiletriton.runtime.device import Device, Loaded
@@ -40,6 +40,7 @@ class Selection(NamedTuple):
     device: Device
     loaded: Loaded
     validity: Validity
+    suits: Suits = lambda grid: True
 
 
 class Dispatcher(ABC):
@@ -110,12 +111,13 @@ class Dispatcher(ABC):
         self, grid: object, args: Sequence[object], stream: object, dependent: bool
     ) -> Ready:
         sizes = parse_grid(grid)
-        call, bound, device, loaded, validity = self.select(args, sizes, stream)
+        call, bound, device, loaded, validity, suits = self.select(args, sizes, stream)
         if stream is not None and call.place == HOST and stand_in():
             label = call.arrays[0].label
             raise ArgumentError(f"the launch names a GPU's stream, and {label} is on the host")
-        template = Template(device, loaded, bound)
+        template = Template(device, loaded, bound, suits)
         ready = template.ready(template.words, (sizes, bool(dependent)))
+        assert ready is not None
         # With no array to decide it, the device is the thread's current one, which may change.
         if call.steps is not None and call.arrays and validity is not Validity.NONE:
             cache, self._guard = self._cache_for(Plan.of(call.steps, bound.bindings))

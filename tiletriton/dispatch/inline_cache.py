@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tiletriton.abi.aliasing import is_written
 from tiletriton.abi.arguments import Array, ArrayList, Word, arrays_in, disowned, word_of
-from tiletriton.abi.grid import parse_grid
+from tiletriton.abi.grid import Grid, parse_grid
 from tiletriton.abi.parameters import ScalarParameter
 from tiletriton.abi.signature import Bound
 from tiletriton.dispatch.guard import Guard, Layout, Plan, make_guard
@@ -27,6 +27,8 @@ _PATIENCE = 16 * _MAX_REMEMBERED
 _MAX_FORMS = 16
 #: A named tuple's own constructor takes three times as long.
 _new = tuple.__new__
+#: Whether a kernel's schedule was chosen for grids like this one.
+Suits = Callable[[Grid], bool]
 
 
 class Ready(NamedTuple):
@@ -43,19 +45,20 @@ class Ready(NamedTuple):
 class Template:
     """The code and the flat arguments of one launch. It keeps no array alive."""
 
-    def __init__(self, device: Device, loaded: Loaded, bound: Bound) -> None:
-        self.device, self.loaded = device, loaded
+    def __init__(self, device: Device, loaded: Loaded, bound: Bound, suits: Suits) -> None:
+        self.device, self.loaded, self._suits = device, loaded, suits
         self._values = list(map(disowned, bound.values))
         self.words = list(map(word_of, self._values))
         self.outputs = [(b.position, b.leaf.label) for b in bound.bindings if is_written(b)]
         self._submit = submitter([a for each in self._values for a in arrays_in(each)], device)
         self._packers: dict[Hashable, Packer] = {}
 
-    def ready(self, words: Sequence[Word], dispatch: Any) -> Ready:
-        """`dispatch` is the grid, and `dependent`."""
+    def ready(self, words: Sequence[Word], dispatch: Any) -> Ready | None:
+        """`dispatch` is the grid, and `dependent`. None if that grid may call for other code."""
         if (pack := self._packers.get(dispatch)) is None:
-            grid, dependent = dispatch
-            pack = self.loaded.packer(self._values, parse_grid(grid), dependent=bool(dependent))
+            if not self._suits(grid := parse_grid(dispatch[0])):
+                return None
+            pack = self.loaded.packer(self._values, grid, dependent=bool(dispatch[1]))
             _remember(self._packers, dispatch, pack, _MAX_FORMS)
         return _new(Ready, (pack(words), self._submit, words, self, None))
 
@@ -87,7 +90,7 @@ class _Patcher:
             for second in spans
             if first < second and not written.isdisjoint((first, second))
         ]
-        self.templates: dict[Hashable, Template] = {}
+        self.templates: dict[Hashable, list[Template]] = {}
 
     def patch(self, dispatch: Hashable, given: Sequence[Any], rooms: Sequence[int]) -> Ready | None:
         """None if the arrays overlap in a new way, or a tensor's storage has become too small."""
@@ -99,8 +102,10 @@ class _Patcher:
         for number, span in self._spans:
             if rooms[number] < span:
                 return None
-        template = self.templates.get(self.overlaps(words))
-        return template.ready(words, dispatch) if template else None
+        for template in self.templates.get(self.overlaps(words), ()):
+            if ready := template.ready(words, dispatch):
+                return ready
+        return None
 
     def overlaps(self, words: Sequence[Any]) -> Hashable:
         found: tuple[int, ...] = ()
@@ -164,7 +169,8 @@ class InlineCache:
                     patcher = _Patcher(self._plan, bound, ready.template)
                     _remember(self._patchers, kind, patcher, _MAX_REMEMBERED)
                 overlaps = patcher.overlaps(ready.words)
-                _remember(patcher.templates, overlaps, ready.template, _MAX_FORMS)
+                templates = [ready.template, *patcher.templates.get(overlaps, ())][:_MAX_FORMS]
+                _remember(patcher.templates, overlaps, templates, _MAX_FORMS)
 
         make_guard(self._plan, self._layout_of, {}, record, self._revision)(grid, args, dependent)
 

@@ -11,12 +11,14 @@ from weakref import WeakValueDictionary
 
 from tiletriton.abi.aliasing import alias_groups, is_written
 from tiletriton.abi.arguments import HOST, Call, Flat
-from tiletriton.abi.grid import Grid
+from tiletriton.abi.grid import Grid, parse_grid
 from tiletriton.abi.interface import Interface
 from tiletriton.abi.kernel import Binary, Program
 from tiletriton.abi.parameters import PointerParameter
 from tiletriton.abi.signature import Bound, Signature
+from tiletriton.abi.sizes import GridClass, Sizes, argument_classes, grid_class
 from tiletriton.base import settings, targets
+from tiletriton.base.cards import CARDS
 from tiletriton.base.errors import ArgumentError, TileTritonError
 from tiletriton.base.forking import COMPILING
 from tiletriton.base.lru import LRUCache
@@ -53,11 +55,15 @@ class Request(NamedTuple):
     name: str | None
     tune: bool
     options: Options
+    #: That of the example arguments.
+    grid: Grid | None = None
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Request:
         options = dict(given)
-        target, name, tune = (options.pop(each, None) for each in ("target", "name", "tune"))
+        target, name, tune, grid = (
+            options.pop(x, None) for x in ("target", "name", "tune", "grid")
+        )
         if not isinstance(name := plain(name), str | None):
             raise ArgumentError(f"a kernel's name is a string, not {name!r}")
         if not isinstance(tune := plain(tune), bool | None):
@@ -67,6 +73,7 @@ class Request(NamedTuple):
             name,
             settings.tune() if tune is None else tune,
             Options.parse(options),
+            None if grid is None else parse_grid(grid),
         )
 
 
@@ -76,8 +83,15 @@ class Translation(NamedTuple):
     job: Job
     signature: Signature
     bound: Bound
-    #: The entry's own name.
-    entry: str
+    interface: Interface
+
+    def sized(self, grid: Grid | None, multiprocessors: int | None) -> Job:
+        """The job for a launch of this size, on a card of that."""
+        if multiprocessors is None:
+            return self.job
+        arguments = argument_classes(self.interface, self.bound.values)
+        blocks = grid and grid_class(self.interface, grid, multiprocessors)
+        return replace(self.job, sizes=Sizes(arguments, blocks))
 
 
 class Example(NamedTuple):
@@ -122,17 +136,20 @@ class JitDispatcher(Dispatcher):
             place, target = call.place, self._request.target
             if target is None and place is not None and place != HOST:
                 target = device_at(place).target
-            job, signature, bound, _ = self.translate(
-                call, target or default_target(), general=general
-            )
+            translation = self.translate(call, target or default_target(), general=general)
         except TileTritonError as error:
             error.location = error.location or self.location
             raise
         tuning = None
         if self._request.tune:
             tuning = device_at(place or default_place()), winners.size_class(call.arrays)
-        names = _flat_names(bound)
-        is_for_gpu = place != HOST or target is not None
+        job, signature, bound, _ = translation
+        names, is_for_gpu = _flat_names(bound), place != HOST or target is not None
+        if is_for_gpu:
+            card = device_at(place).multiprocessors if place and place != HOST else None
+            job = translation.sized(
+                self._request.grid, card or CARDS[job.target.name].multiprocessors
+            )
         return Example(job, signature, tuning, is_for_gpu, names, outline(call))
 
     def code(self, stage: str, after: str | None) -> str:
@@ -146,12 +163,11 @@ class JitDispatcher(Dispatcher):
         return *cache.build(job), is_tuned
 
     def select(self, args: Sequence[object], grid: Grid, stream: object) -> Selection:
-        call, wanted = self._source.read(args, stream), self._request.target
-        device = device_for(call)
-        if device.target and wanted and wanted.name != device.target.name:
-            raise ArgumentError(f"the kernel is for {wanted}, and the GPU is {device.target}")
-        target = device.target or wanted or default_target()
-        job, signature, bound, entry = self.translate(call, target)
+        call, device, translation = self._read(args, stream)
+        (_, signature, bound, interface), entry = translation, translation.interface.name
+        job = translation.sized(grid, count := device.multiprocessors)
+        suits = partial(_is_of_class, job.sizes.grid, interface, count)
+        self._follow(job)
         validity = Validity.SAME_CLASSES
         pending = _Pending(call, bound.values, grid, stream, device, job.name or entry)
         if self._request.tune:
@@ -160,11 +176,33 @@ class JitDispatcher(Dispatcher):
             job = replace(job, options=winner.options) if winner else job
             validity = validity if winner else Validity.NONE
         key = device, job, cache.switches()
-        loaded = self._variants.get(key, lambda: self._load(key, device, job, entry))
+        loaded = self._variants.get(key, lambda: self._load(device, job, entry))
         if settings.observers():
             kernel = pending.name, self._source, signature, _flat_names(bound)
             loaded = Observed(Variant(*kernel, job, device, loaded, outline(call)))
-        return Selection(call, bound, device, loaded, validity)
+        return Selection(call, bound, device, loaded, validity, suits)
+
+    def probe(self, args: Sequence[object], grid: object, stream: object, seconds: float) -> None:
+        """Run a launch in another process, on copies. See `tuning.probe`."""
+        call, device, translation = self._read(args, stream)
+        job = translation.sized(blocks := parse_grid(grid), device.multiprocessors)
+        pending = _Pending(call, translation.bound.values, blocks, stream, device, self.name or "")
+        pending.probe(job, seconds)
+
+    def _read(self, args: Sequence[object], stream: object) -> tuple[Call, Device, Translation]:
+        call, wanted = self._source.read(args, stream), self._request.target
+        device = device_for(call)
+        if device.target and wanted and wanted.name != device.target.name:
+            raise ArgumentError(f"the kernel is for {wanted}, and the GPU is {device.target}")
+        return call, device, self.translate(call, device.target or wanted or default_target())
+
+    def _follow(self, job: Job) -> None:
+        """Unless it was given one, the example gets the grid of a launch with its arguments."""
+        example = vars(self).get("example")
+        if example and job.sizes.grid and not self._request.grid:
+            sizes = example.job.sizes._replace(grid=job.sizes.grid)
+            if replace(example.job, sizes=sizes) == job:
+                self.example = example._replace(job=job)
 
     def translate(self, call: Call, target: Target, *, general: bool = False) -> Translation:
         declared = self._source.declare(call)
@@ -185,7 +223,7 @@ class JitDispatcher(Dispatcher):
         if general:
             signature = signature.allowing_empty_arrays()
         job = Job(bytecode, self.name, signature.specialization(), target, self._request.options)
-        return Translation(job, signature, signature.bind(call), interface.name)
+        return Translation(job, signature, signature.bind(call), interface)
 
     def _bytecode(self, declared: Signature, target: Target) -> tuple[bytes, Interface]:
         def make() -> tuple[bytes, Interface]:
@@ -194,9 +232,11 @@ class JitDispatcher(Dispatcher):
 
         return self._bytecodes.get((declared, target.name, self.revision and self.revision()), make)
 
-    def _load(self, key: Hashable, device: Device, job: Job, entry: str) -> Loaded:
+    def _load(self, device: Device, job: Job, entry: str) -> Loaded:
+        kernel = cache.kernel_for(job, needs_binary=bool(device.target))
+        key = device, job.of_any_size(), kernel.program.options, cache.switches()
+
         def load() -> Loaded:
-            kernel = cache.kernel_for(job, needs_binary=bool(device.target))
             with COMPILING:
                 loaded = device.load(kernel)
             if kernel.program.globals:
@@ -210,6 +250,12 @@ class JitDispatcher(Dispatcher):
             # The inline caches would keep the modules of dropped variants loaded.
             self.forget_launches()
         return _shared.get(key, lambda: _alive.get(key) or _alive.setdefault(key, load()))
+
+
+def _is_of_class(
+    known: GridClass | None, interface: Interface, multiprocessors: int | None, grid: Grid
+) -> bool:
+    return not multiprocessors or grid_class(interface, grid, multiprocessors) == known
 
 
 def _flat_names(bound: Bound) -> tuple[str, ...]:
@@ -231,6 +277,12 @@ class _Pending(NamedTuple):
             from tiletriton.tuning.search import tune
 
         return self._in_order(partial(tune, problem))
+
+    def probe(self, job: Job, seconds: float) -> None:
+        with COMPILING:
+            from tiletriton.tuning.search import probe
+
+        self._in_order(partial(probe, job, seconds))
 
     def _in_order(self, trials: Callable[[Device, int, Sequence[Flat], Grid, str], T]) -> T:
         """Trials read the arrays, so they are ordered with the arrays' streams as a launch is."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from tiletriton.abi.kernel import Binary, Program
+from tiletriton.abi.kernel import Binary, Estimate, Program
 from tiletriton.base.forking import COMPILING
 from tiletriton.base.listing import Listing
 from tiletriton.dispatch.dispatcher import Dispatcher
@@ -35,6 +35,8 @@ class Report:
     remarks: tuple[str, ...]
     #: For loops of dots on Hopper, whether they have an explicit schedule, and why not.
     route: str = ""
+    #: What the cost model expects of a launch.
+    estimate: Estimate | None = None
     _find_causes: Callable[[], Sequence[Cause]] = field(default=tuple, compare=False, repr=False)
 
     @functools.cached_property
@@ -50,7 +52,15 @@ class Report:
             f"{self.shared_memory} bytes of shared memory"
         )
         causes = (f"{n}. {each}".replace("\n", "\n     ") for n, each in enumerate(self.causes, 1))
-        lines = [title, options, resources, self.route, *self.remarks, *causes]
+        lines = [
+            title,
+            options,
+            resources,
+            str(self.estimate or ""),
+            self.route,
+            *self.remarks,
+            *causes,
+        ]
         return "\n  ".join(filter(None, lines))
 
 
@@ -65,6 +75,7 @@ def report_of(program: Program, binary: Binary, *, tuned: bool) -> Report:
         binary.shared_memory,
         program.remarks,
         program.route,
+        program.estimate,
     )
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from tiletriton.abi.kernel import Binary, CompiledKernel, Program
@@ -43,23 +45,34 @@ def _run(step: Callable[..., T], job: Job, *rest: object, isolated: bool = False
         raise
 
 
-def _cached(form: Format[T], job: Job, make: Callable[[], T]) -> T:
+def _cached(form: Format[T], key: tuple[Hashable, ...], make: Callable[[], T]) -> T:
     def fetch() -> T:
-        name = disk.key(job)
+        name = disk.key(*key)
         if (result := disk.read(form, name)) is None:
             disk.write(form, name, result := make())
         return result
 
-    found: T = _memory.get((form, job, code_switches()), fetch)
+    found: T = _memory.get((form, key, code_switches()), fetch)
     return found
 
 
 def lower(job: Job, *, isolated: bool = False) -> Program:
-    return _cached(_PROGRAM, job, lambda: _run(pipeline.lower, job, isolated=isolated))
+    return _cached(_PROGRAM, (job,), lambda: _run(pipeline.lower, job, isolated=isolated))
 
 
 def build(job: Job, *, isolated: bool = False) -> Compiled:
-    return _cached(_BINARY, job, lambda: Compiled(*_run(pipeline.build, job, isolated=isolated)))
+    """Jobs that differ only in their sizes share their code, if they get the same schedule."""
+    first = lower(job, isolated=isolated)
+
+    @functools.cache
+    def make() -> Compiled:
+        return Compiled(*_run(pipeline.build, job, None, first, isolated=isolated))
+
+    program, binary = _cached(_BINARY, (job.of_any_size(), first.options), make)
+    if program.options != first.options:
+        # What a fallback leaves open, the model has chosen again by the sizes.
+        return _cached(_BINARY, (job,), make)
+    return Compiled(replace(program, estimate=first.estimate), binary)
 
 
 def kernel_for(job: Job, *, needs_binary: bool, isolated: bool = False) -> CompiledKernel:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tiletriton.abi.kernel import Specialization
+from tiletriton.abi.sizes import UNKNOWN_SIZES, Sizes
 from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
 
@@ -19,3 +20,7 @@ class Job:
     specialization: Specialization
     target: Target
     options: Options
+    sizes: Sizes = UNKNOWN_SIZES
+
+    def of_any_size(self) -> Job:
+        return replace(self, sizes=UNKNOWN_SIZES)

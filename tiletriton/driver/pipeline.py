@@ -27,8 +27,8 @@ from tiletriton.schedule.model import Model
 if TYPE_CHECKING:
     from tiletriton.backends.triton.compilation import Compilation
 
-#: An occupancy hint is dropped if it makes a thread spill more bytes than this.
-MAX_HINTED_SPILL = 256
+#: A cap that the model chose is raised if a thread spills this many bytes for each register.
+MAX_SPILL = 2
 
 
 def read_interface(bytecode: bytes, name: str | None) -> Interface:
@@ -43,6 +43,7 @@ def read_unit(job: Job) -> Unit:
     function = module.entry(job.name)
     module.functions, function.name = [function], job.name or function.name
     function.facts, function.small_arrays = job.specialization
+    function.sizes = job.sizes
     return Unit(module, function, job.target, job.options)
 
 
@@ -50,7 +51,7 @@ def run_passes(unit: Unit, manager: PassManager) -> None:
     manager.run(CANONICAL, unit)
     if not manager.has_stopped:
         with manager.timing("model"):
-            unit.schedule = Model(unit.analyses, unit.target).schedule(unit.options)
+            unit.schedule = Model(unit.analyses, unit.target, unit.schedule).schedule(unit.options)
         manager.run(SCHEDULED, unit)
 
 
@@ -72,24 +73,26 @@ def _canonical(job: Job) -> Unit:
 
 def candidates(job: Job) -> list[Options]:
     """The configurations that are worth timing, the default first."""
-    return Model(_canonical(job).analyses, job.target).candidates(job.options)
+    unit = _canonical(job)
+    return Model(unit.analyses, job.target, unit.schedule).candidates(job.options)
 
 
 def plain(job: Job) -> Options:
     """The configuration that asks the least of Triton, as a reference for the others."""
-    return replace(
-        job.options, num_stages=1, num_ctas=1, tma=False, persistent=False, reorder=False
-    )
+    return replace(job.options, num_stages=1, tma=False, persistent=False, reorder=False)
 
 
 def build(
-    job: Job, start: Callable[[Program, Target], Compilation] | None = None
+    job: Job,
+    start: Callable[[Program, Target], Compilation] | None = None,
+    lowered: Program | None = None,
 ) -> tuple[Program, Binary]:
     """Compile, and again with a fallback for as long as Triton fails or the code does not fit."""
     from tiletriton.backends.triton.compilation import Compilation
 
+    is_pinned = job.options.occupancy or job.options.max_registers
     while True:
-        program = lower(job)
+        program, lowered = lowered or lower(job), None
         compilation, chosen = (start or Compilation)(program, job.target), program.options
         if program.gluon:
             if (found := setback(compilation, job.options)) is None:
@@ -102,11 +105,15 @@ def build(
             if (fallback := _plainer(chosen, job.target)) is None:
                 raise
         else:
-            is_hinted = not job.options.occupancy and (chosen.occupancy or 1) > 1
+            blocks, cap = chosen.occupancy or 1, chosen.max_registers or job.target.thread_registers
             if excess:
                 fallback = _fallback(job, program, excess)
-            elif is_hinted and compilation.binary().spilled_bytes > MAX_HINTED_SPILL:
-                fallback = Options(occupancy=1)
+            elif (
+                blocks > 1
+                and not is_pinned
+                and compilation.binary().spilled_bytes > MAX_SPILL * cap
+            ):
+                fallback = Options(num_warps=chosen.num_warps, occupancy=blocks * 2 // 3)
             else:
                 return program, compilation.binary()
         job = replace(job, options=fallback.over(job.options))
@@ -114,8 +121,6 @@ def build(
 
 def _plainer(chosen: Options, target: Target) -> Options | None:
     """The next thing to give up where Triton fails, for most of its failures need one of these."""
-    if chosen.num_ctas != 1:
-        return Options(num_ctas=1)
     if chosen.persistent:
         return Options(persistent=False)
     if chosen.num_stages != 1:
@@ -133,8 +138,6 @@ def _fallback(job: Job, program: Program, excess: Excess) -> Options:
     """The next thing to give up, for less of a resource."""
     chosen, (resource, needed, available) = program.options, excess
     is_shared = resource is Resource.SHARED_MEMORY
-    if resource in (Resource.PEER_MEMORY, Resource.MISPLACED_OPERANDS, Resource.ROW):
-        return Options(num_ctas=1)
     if resource is Resource.REGISTERS and chosen.num_warps and chosen.num_warps > 1:
         return Options(num_warps=chosen.num_warps // 2)
     if chosen.persistent:

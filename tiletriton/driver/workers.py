@@ -33,6 +33,21 @@ _GRACE = 30
 _START = "from tiletriton.driver.workers import serve; serve({})"
 
 
+class Ended(CompileError):
+    """A worker has died in the middle of a call."""
+
+    def __init__(self, status: int, last_words: str) -> None:
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        message = ": ".join(filter(None, [f"the compiler crashed ({cause})", last_words]))
+        if status == -signal.SIGALRM:
+            limit = settings.compile_timeout()
+            message = (
+                f"the compiler took more than {limit} s; TILETRITON_COMPILE_TIMEOUT sets the limit"
+            )
+        super().__init__(message)
+        self.status, self.last_words = status, last_words
+
+
 def _interpreter() -> str:
     """Where Python is embedded, `sys.executable` may name the host program."""
     if Path(sys.executable or "").name.startswith("python"):
@@ -84,14 +99,9 @@ class _Worker:
             status = -signal.SIGALRM.value
         except (EOFError, OSError):
             status = self._process.wait()
-        if status == -signal.SIGALRM:
-            raise CompileError(
-                f"the compiler took more than {limit} s; TILETRITON_COMPILE_TIMEOUT sets the limit"
-            )
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        raise CompileError(": ".join([f"the compiler crashed ({cause})", *last_words]))
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        raise Ended(status, "".join(lines[-1:]))
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -143,6 +153,12 @@ def interrupt(thread: threading.Thread) -> None:
     """End the call that a thread is waiting for, if there is one."""
     if worker := _busy.get(thread):
         worker.kill()
+
+
+def stop_last() -> None:
+    """The worker that was the last to finish a call."""
+    with contextlib.suppress(IndexError):
+        _idle.pop().stop()
 
 
 @atexit.register

@@ -68,6 +68,7 @@ class CpuKernel(Loaded):
     def run(self, values: Sequence[Flat], grid: Grid) -> None:
         program, memory = self.program, Memory()
         blocks = (_wave(math.prod(grid)), 1, 1) if program.options.persistent else grid
+        blocks = blocks[0] * program.parts, blocks[1], blocks[2]
         words = self._map(values, memory)
         log = np.zeros(LOG_CAPACITY if program.prints else 0, np.uint8)
         scratch = np.zeros(program.scratch_size * math.prod(blocks), np.uint8)

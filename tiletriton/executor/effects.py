@@ -149,7 +149,7 @@ def _atomic(node: Node) -> Function:
     return atomic
 
 
-@implements(EFFECTFUL, "ttg.barrier")
+@implements(EFFECTFUL, "ttg.barrier", "llvm.inline_asm")
 def _barrier(node: Node) -> Function:
     return lambda batch: batch.watch.barrier(batch.rows)
 

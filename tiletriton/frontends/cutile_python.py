@@ -11,7 +11,6 @@ import importlib
 import io
 import struct
 import sys
-import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
@@ -252,7 +251,9 @@ def _replaced(module: str, name: str, replacement: object) -> Iterator[None]:
 
 
 @contextmanager
-def hooked(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[None]:
+def hooked(
+    launch: Callable[..., None], time: Callable[..., float], probe: Callable[..., None]
+) -> Iterator[None]:
     """Bring cuTile's launches and timings here.
 
     Libraries import `exhaustive_search` by name, so the hook lies below it, in its timing.
@@ -261,7 +262,11 @@ def hooked(launch: Callable[..., None], time: Callable[..., float]) -> Iterator[
     def time_with_timeout(
         stream: Any, grid: Any, kernel: Any, args: Any, timeout: float, *rest: bool
     ) -> tuple[float, float]:
-        warnings.warn("tiletriton does not enforce `single_run_timeout_sec`", stacklevel=2)
+        try:
+            probe(stream, grid, kernel, args, timeout)
+        except TimeoutError:
+            timed_out = importlib.import_module("cuda.tile.tune._tune_utils").TileLaunchTimeoutError
+            raise timed_out(f"CUDA kernel launch exceeded timeout {timeout} sec") from None
         microseconds = time(stream, grid, kernel, args, *rest)
         return microseconds, microseconds / 1e6
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from tiletriton.abi.kernel import Fact
+from tiletriton.abi.sizes import UNKNOWN_SIZES, Sizes
 from tiletriton.base.elements import Number
 from tiletriton.base.errors import BytecodeError, Location
 from tiletriton.ir.hints import Hints
@@ -225,6 +226,8 @@ class Function:
     facts: tuple[Fact, ...]
     #: Every array spans less than 2³¹ bytes, so offsets fit 32 bits.
     small_arrays: bool = False
+    #: What the launch will be like, which nothing may rely on.
+    sizes: Sizes = UNKNOWN_SIZES
 
 
 @dataclass(frozen=True)

@@ -179,8 +179,9 @@ _TABLE = f"""
 1000 while@ours  T* %values* {{1}}                                  | loop
 1001 condition@ours  %condition %values*                            | terminator
 1002 undef@ours  T                                                  | cheap
-1003 barrier@ours                                                   | fence
+1003 barrier@ours  flags(passable)                                  | fence
 1004 implicit@ours  T name:string
+1015 get_part@ours  T count:int
 1005 mbarrier_wait@ours  barriers:int %index %phase                 | signals
 1006 mbarrier_arrive@ours  barriers:int %index                      | signals
 1007 ring_fill@ours  ring:int transposed:bool %index %source        | signals
@@ -193,8 +194,10 @@ _TABLE = f"""
 1014 proxy_fence@ours                                               | signals
 """
 # `while` runs its region until the `condition` at its end is false, and its results are the values
-# that this passes on. `barrier` waits for all threads of the block. `implicit` is an argument that
-# the runtime supplies. The ops after it are only in the roles that `passes/explicit/` derives.
+# that this passes on. `barrier` waits for all threads of the block, and the loads of its loop may
+# cross a passable one. `implicit` is an argument that
+# the runtime supplies, and `get_part` says which of the blocks that share a tile block this is. The
+# ops after it are only in the roles that `passes/explicit/` derives.
 
 _MARKS = {"T": "result", "T*": "results", "#": "operand_count"}
 _OPERAND_KINDS = {"": "operand", "*": "operands", "...": "remaining_operands"}

@@ -64,7 +64,7 @@ _OPS_BY_SIGNATURE = {
     "> n": "constant",
     "> i": "iota",
     "> p": "alloca get_global",
-    "> w": "implicit",
+    "> w": "implicit get_part",
     "> _": "undef",
     ">": "barrier proxy_fence store_wait",
     "w >": "mbarrier_arrive",
@@ -271,7 +271,7 @@ def _dot(op: Op) -> None:
         require(total in allowed, f"products of {a} can't be summed in {total}")
 
 
-@_checks("alloca implicit get_global get_num_tile_blocks get_tile_block_id")
+@_checks("alloca implicit get_part get_global get_num_tile_blocks get_tile_block_id")
 def _scalar_results(op: Op) -> None:
     require(not any(value.tile.shape for value in op.results), "its results are scalars")
 

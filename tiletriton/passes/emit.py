@@ -58,6 +58,15 @@ class Emitter:
         self.ops.append(Op(name, operands, [TOKEN], location=self.location))
         return self.ops[-1].result
 
+    def reshape(self, value: Value, shape: tuple[int, ...]) -> Value:
+        if value.tile.shape == shape:
+            return value
+        return self.op("reshape", [Tile(value.tile.element, shape)], None, source=value).result
+
+    def splat(self, scalar: Value, shape: tuple[int, ...]) -> Value:
+        kind, unit = Tile(scalar.tile.element, shape), self.reshape(scalar, (1,) * len(shape))
+        return unit if unit.type == kind else self.op("broadcast", [kind], None, source=unit).result
+
     def transpose(self, matrix: Value) -> Value:
         tile = Tile(matrix.tile.element, matrix.tile.shape[::-1])
         return self.op("permute", [tile], {"permutation": (1, 0)}, source=matrix).result

@@ -6,22 +6,35 @@ from collections.abc import Callable
 
 from tiletriton.passes.canonical import (
     barriers,
+    count_loops,
     cse,
     dce,
     early_exits,
+    factor_offsets,
     induction_variables,
     loop_guards,
     loop_split,
     order_aliases,
     orient_dots,
     prove_bounds,
+    simplify,
     sink_reductions,
     slice_dots,
+    slice_tiles,
     specialize,
+    split_blocks,
     swap_dots,
     unroll,
+    widen_dots,
 )
-from tiletriton.passes.scheduled import block_order, persistent, plan_loops, prefetch, skew
+from tiletriton.passes.scheduled import (
+    block_order,
+    hoist_loads,
+    persistent,
+    plan_loops,
+    prefetch,
+    skew,
+)
 from tiletriton.passes.unit import Unit
 
 #: A pass returns whether it changed anything.
@@ -32,6 +45,7 @@ CANONICAL: dict[str, Pass] = {
     "specialize": specialize.run,
     "order-aliases": order_aliases.run,
     "loop-guards": loop_guards.run,
+    "count-loops": count_loops.run,
     "induction-variables": induction_variables.run,
     "unroll": unroll.run,
     "cse": cse.run,
@@ -39,15 +53,21 @@ CANONICAL: dict[str, Pass] = {
     # A proof needs the loops as they were written, so it is recorded before they are cut up.
     "prove-bounds": prove_bounds.run,
     "loop-split": loop_split.run,
+    "simplify": simplify.run,
+    "split-blocks": split_blocks.run,
+    "slice-tiles": slice_tiles.run,
     "sink-reductions": sink_reductions.run,
+    "factor-offsets": factor_offsets.run,
     "orient-dots": orient_dots.run,
     "slice-dots": slice_dots.run,
     "barriers": barriers.run,
     "swap-dots": swap_dots.run,
+    "widen-dots": widen_dots.run,
 }
 SCHEDULED: dict[str, Pass] = {
     "block-order": block_order.run,
     "persistent": persistent.run,
+    "hoist-loads": hoist_loads.run,
     "prefetch": prefetch.run,
     "skew": skew.run,
     "plan-loops": plan_loops.run,

@@ -20,7 +20,7 @@ class Unit:
     target: Target
     #: As the user gave them.
     options: Options = field(default_factory=Options)
-    #: The model's choice, once the canonical passes have run.
+    #: How the canonical passes have cut the tiles, and then the rest of the model's choice.
     schedule: Schedule = field(default_factory=Schedule)
 
     def __post_init__(self) -> None:

@@ -55,7 +55,7 @@ class Cuda(Gpu):
     def configure(self, function: int, program: Program, binary: Binary) -> None:
         if binary.shared_memory > _SHARED_WITHOUT_OPT_IN:
             self.driver.funcSetAttribute(function, _MAX_DYNAMIC_SHARED, binary.shared_memory)
-        if (program.options.num_ctas or 1) > _MAX_PORTABLE_CLUSTER:
+        if program.cluster > _MAX_PORTABLE_CLUSTER:
             self.driver.funcSetAttribute(function, _NON_PORTABLE_CLUSTERS, 1)
 
     def driver_launch(self, grid: Grid, threads: int, *, dependent: bool) -> DriverLaunch:

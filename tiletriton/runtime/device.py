@@ -34,6 +34,8 @@ class Loaded(ABC):
 class Device(ABC):
     #: None for the CPU executor, which runs any target's code.
     target: Target | None
+    #: None where the size of a launch makes no difference to its schedule.
+    multiprocessors: int | None = None
 
     @abstractmethod
     def load(self, kernel: CompiledKernel) -> Loaded: ...

@@ -52,6 +52,7 @@ class Gpu(Device):
         self.driver, self.runtime = cupy.cuda.driver, cupy.cuda.runtime
         with self.active():
             self.properties = self.runtime.getDeviceProperties(number)
+            self.multiprocessors = self.properties["multiProcessorCount"]
             try:
                 self.target = target(self.chip_name())
             except ArgumentError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from tiletriton.abi.kernel import Estimate
 from tiletriton.base.options import Options
 
 
@@ -34,8 +35,11 @@ class Schedule:
     #: Blocks that should fit one multiprocessor, where the author or the user has asked.
     occupancy: int | None = None
     max_registers: int | None = None
-    #: Blocks of a cluster that share one tile block's work.
+    #: Blocks that each take a slice of one tile block's work, and those of a cluster with roles.
+    parts: int = 1
     ctas: int = 1
+    #: Larger tiles are worked in slices.
+    max_tile: int | None = None
     #: Whether the operands of dots come through TMA, and whether results leave that way.
     tma_loads: bool = False
     tma_stores: bool = False
@@ -50,6 +54,7 @@ class Schedule:
     skewed: bool = False
     #: Whether there are roles and why, for a kernel and a chip that could have them.
     route: str | None = None
+    estimate: Estimate | None = None
 
     def as_options(self, given: Options) -> Options:
         """The options that give this schedule again, with nothing left for the model to choose."""
@@ -59,7 +64,8 @@ class Schedule:
             num_stages=self.stages,
             occupancy=self.occupancy,
             max_registers=self.max_registers,
-            num_ctas=self.ctas,
+            num_ctas=self.parts * self.ctas,
+            max_tile=self.max_tile,
             tma=self.tma_loads,
             tma_store=self.tma_stores,
             unroll=given.unroll is not False,

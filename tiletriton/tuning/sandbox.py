@@ -25,7 +25,7 @@ _SEED = 0x5EED5EED
 
 
 @dataclass
-class _Region:
+class Region:
     """A stretch of the user's memory that overlapping arrays share."""
 
     start: int
@@ -34,6 +34,10 @@ class _Region:
     outputs: list[Array] = field(default_factory=list)
     copy: int = 0
     owner: object = None
+
+    def allocate(self, bench: Workbench) -> None:
+        address, self.owner = bench.allocate(_PAGE + self.size + _MARGIN)
+        self.copy = address + (self.start - address) % _PAGE
 
     def view(self, data: Bytes, array: Array) -> np.ndarray[Any, Any]:
         strides = [stride * array.itemsize for stride in array.strides]
@@ -46,17 +50,36 @@ def _arrays(values: Sequence[Flat]) -> Iterator[tuple[int, Array]]:
         yield from ((position, each) for each in arrays_in(value) if each.span)
 
 
-def _written_regions(values: Sequence[Flat], accesses: Accesses) -> list[_Region]:
-    regions: list[_Region] = []
+def regions_of(values: Sequence[Flat], accesses: Accesses) -> list[Region]:
+    regions: list[Region] = []
     for position, array in sorted(_arrays(values), key=lambda pair: pair[1].pointer):
         if not regions or array.pointer >= regions[-1].start + regions[-1].size:
-            regions.append(_Region(array.pointer))
+            regions.append(Region(array.pointer))
         region = regions[-1]
         region.size = max(region.size, array.pointer + array.span - region.start)
         region.is_read |= position in accesses.read
         if position in accesses.written:
             region.outputs.append(array)
-    return [region for region in regions if region.outputs]
+    return regions
+
+
+def relocated(values: Sequence[Flat], regions: Sequence[Region]) -> list[Flat]:
+    """With the arrays that lie in these regions moved to their copies."""
+
+    def moved(array: Array) -> Array:
+        for region in regions:
+            if 0 <= (offset := array.pointer - region.start) < region.size:
+                return array._replace(pointer=region.copy + offset, owner=region.owner)
+        return array
+
+    def changed(value: Flat) -> Flat:
+        if isinstance(value, ArrayList):
+            return ArrayList(tuple(map(moved, value.arrays)))
+        if isinstance(value, Array):
+            return moved(value)
+        return _SEED if isinstance(value, Seed) else value
+
+    return list(map(changed, values))
 
 
 class Sandbox:
@@ -64,24 +87,12 @@ class Sandbox:
 
     def __init__(self, bench: Workbench, values: Sequence[Flat], accesses: Accesses) -> None:
         self.bench, self.accesses = bench, accesses
-        self._regions = _written_regions(values, accesses)
+        self._regions = [region for region in regions_of(values, accesses) if region.outputs]
         for region in self._regions:
-            address, region.owner = bench.allocate(_PAGE + region.size + _MARGIN)
-            region.copy = address + (region.start - address) % _PAGE
-        self.values = [self._moved(value) for value in values]
-
-    def _moved(self, value: Flat) -> Flat:
-        if isinstance(value, ArrayList):
-            return ArrayList(tuple(map(self._moved_array, value.arrays)))
-        if isinstance(value, Array):
-            return self._moved_array(value)
-        return _SEED if isinstance(value, Seed) else value
-
-    def _moved_array(self, array: Array) -> Array:
-        for region in self._regions:
-            if 0 <= (offset := array.pointer - region.start) < region.size:
-                return array._replace(pointer=region.copy + offset, owner=region.owner)
-        return array
+            region.allocate(bench)
+        #: They keep alive what the copies are restored from.
+        self._originals = values
+        self.values = relocated(values, self._regions)
 
     def restore(self) -> None:
         """Undo the last run, where the next one could tell."""

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from tiletriton.driver.job import Job
 from tiletriton.runtime.device import Device
 from tiletriton.tuning import winners
 from tiletriton.tuning.accesses import accesses
+from tiletriton.tuning.probe import Probe, probing
 from tiletriton.tuning.sandbox import Sandbox
 from tiletriton.tuning.timing import Effort, race
 from tiletriton.tuning.trial import Trial
@@ -34,6 +36,9 @@ SCREENING, FINAL = Effort(3, 15, 1.0), Effort(5, 200, 1.0)
 _FINALISTS = 5
 #: The default stays unless it is slower by this factor, so that noise decides nothing.
 _MARGIN = 1.005
+#: A candidate has hung after so many seconds, and so many times those of the plain configuration.
+_PATIENCE, _SLOWEST = 3, 20
+_NO_COPY = "it makes addresses from integers"
 
 _log = logging.getLogger("tiletriton.tuning")
 #: Two searches at once would spoil each other's timings.
@@ -54,10 +59,12 @@ class _Candidate(Trial):
         super().__init__(kernel, sandbox, grid)
         self.job, self.microseconds = job, 0.0
 
-    def starts(self) -> bool:
+    def starts(self, probe: Probe | None, seconds: float) -> bool:
         try:
+            if probe:
+                probe(self._kernel, self._grid, seconds)
             self.time()
-        except (ArgumentError, DeviceError, KernelError) as error:
+        except (ArgumentError, DeviceError, KernelError, TimeoutError) as error:
             _log.info("%s failed: %s", self.job.options.chosen(), error)
             return False
         return True
@@ -78,6 +85,23 @@ def tune(
     return winners.find(
         problem, partial(_search_or_default, problem.job, bench, values, grid, name)
     )
+
+
+def probe(
+    job: Job,
+    seconds: float,
+    device: Device,
+    stream: int,
+    values: Sequence[Flat],
+    grid: Grid,
+    name: str,
+) -> None:
+    """For cuTile's own tuner. No copy can stand in for memory that is reached through integers."""
+    if (used := accesses(job, values)) is None:
+        warnings.warn(f"{name} runs with no time limit: {_NO_COPY}", RuntimeWarning, stacklevel=1)
+        return
+    with probing(workbench(device, stream), values, used) as run:
+        run(cache.kernel_for(job, needs_binary=bool(device.target)), grid, seconds)
 
 
 class _NotTunable(Exception):
@@ -102,7 +126,7 @@ def _search(
 ) -> Winner:
     """The winner of another compiler is checked like any candidate, and races only the default."""
     if (used := accesses(job, values)) is None:
-        raise _NotTunable("it makes addresses from integers")
+        raise _NotTunable(_NO_COPY)
     candidates, plain = pipeline.candidates(job), pipeline.plain(job)
     if former:
         candidates = [candidates[0], former.options]
@@ -117,7 +141,11 @@ def _search(
         for options in compiled.values()
     }
     expected = trials[compiled[plain]].output()
-    entrants = [trials[each] for each in dict.fromkeys(candidates) if each in trials]
+    seconds = _PATIENCE + _SLOWEST * trials[compiled[plain]].time() / 1e6
+    # The CPU executor stops a kernel that faults or can't end by itself.
+    with probing(bench, values, used) if bench.device.target else nullcontext() as run:
+        entrants = [trials[each] for each in dict.fromkeys(candidates) if each in trials]
+        entrants = [trial for trial in entrants if trial.starts(run, seconds)]
     if (best := _fastest(entrants, trials.get(candidates[0]), expected)) is None:
         raise _NotTunable("no candidate repeats the plain configuration's output")
     return Winner(best.job.options, best.microseconds)
@@ -166,10 +194,10 @@ def _progress(steps: Iterable[Any], count: int, name: str) -> Iterable[Any]:
 
 
 def _fastest(
-    trials: Iterable[_Candidate], default: _Candidate | None, expected: Sequence[Bytes]
+    trials: list[_Candidate], default: _Candidate | None, expected: Sequence[Bytes]
 ) -> _Candidate | None:
     """Outputs are large, so only those of the candidates that might win are compared."""
-    ranked = _race([trial for trial in trials if trial.starts()], SCREENING)
+    ranked = _race(trials, SCREENING)
     right = (trial for trial in ranked if trial is not default and trial.gives(expected))
     finalists = list(itertools.islice(right, _FINALISTS))
     if default in ranked and default is not None and default.gives(expected):

@@ -20,17 +20,20 @@ class Trial:
         self._sandbox, self._grid = sandbox, grid
         self._run: Run | None = None
 
-    def time(self) -> float:
-        """The microseconds of one launch, with the L2 cache flushed."""
-        sandbox, bench = self._sandbox, self._sandbox.bench
+    def prepare(self) -> Run:
+        sandbox = self._sandbox
         # Loading again is what resets a kernel's globals.
         if self._run is None or sandbox.accesses.has_globals:
-            pack = bench.device.load(self._kernel).packer(
-                sandbox.values, self._grid, dependent=False
-            )
+            loaded = sandbox.bench.device.load(self._kernel)
+            pack = loaded.packer(sandbox.values, self._grid, dependent=False)
             self._run = pack([*map(word_of, sandbox.values)])
-        sandbox.restore()
-        return bench.device.time(self._run, bench.stream, flush_cache=True)
+        return self._run
+
+    def time(self) -> float:
+        """The microseconds of one launch, with the L2 cache flushed."""
+        run, bench = self.prepare(), self._sandbox.bench
+        self._sandbox.restore()
+        return bench.device.time(run, bench.stream, flush_cache=True)
 
     def output(self) -> list[Bytes]:
         self._sandbox.poison()

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tiletriton.abi.arguments import HOST, Place
 from tiletriton.driver import cache
 from tiletriton.driver.job import Job
 from tiletriton.runtime.device import Device
+from tiletriton.runtime.devices import gpu_at
 from tiletriton.runtime.gpu import Gpu
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
@@ -20,6 +22,10 @@ class Workbench:
 
     def __init__(self, device: Device, stream: int) -> None:
         self.device, self.stream = device, stream
+
+    @property
+    def place(self) -> Place:
+        return HOST
 
     def is_capturing(self) -> bool:
         return False
@@ -47,6 +53,10 @@ class Workbench:
 
 class _GpuWorkbench(Workbench):
     device: Gpu
+
+    @property
+    def place(self) -> Place:
+        return Place(self.device.target.vendor.runtime, self.device.number)
 
     def is_capturing(self) -> bool:
         with self.device.active():
@@ -80,3 +90,9 @@ class _GpuWorkbench(Workbench):
 
 def workbench(device: Device, stream: int) -> Workbench:
     return (_GpuWorkbench if isinstance(device, Gpu) else Workbench)(device, stream)
+
+
+def workbench_at(place: Place) -> Workbench:
+    from tiletriton.executor.device import Cpu
+
+    return workbench(Cpu() if place == HOST else gpu_at(place), 0)

@@ -29,14 +29,15 @@ MATRICES = *[ArraySpec((512, 512), "float16")] * 2, ArraySpec((128, 256), "float
 
 
 def test_accumulators_that_fill_tensor_memory():
-    ptx = tiletriton.code_triton(accumulators, (*MATRICES, 3, 2), stage="ptx", target="sm_100")
+    args = *MATRICES, 3, 2
+    ptx = tiletriton.code_triton(accumulators, args, stage="ptx", target="sm_100", num_ctas=1)
     assert re.search(r"tcgen05\.alloc.*, 512;", ptx)
     assert "tcgen05.mma" in ptx
 
 
 def test_accumulators_beyond_tensor_memory():
     with pytest.raises(CompileError, match=r"768 columns of tensor memory.* sm_100 has 512"):
-        tiletriton.triton_kernel(accumulators, (*MATRICES, 3, 3), target="sm_100")
+        tiletriton.triton_kernel(accumulators, (*MATRICES, 3, 3), target="sm_100", num_ctas=1)
 
 
 @ct.kernel

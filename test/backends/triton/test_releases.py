@@ -27,7 +27,7 @@ each_target = pytest.mark.parametrize("chip", TARGETS.values(), ids=TARGETS)
 
 def subject_for(chip):
     options = Options(num_warps=4, num_stages=3, num_ctas=1)
-    program = types.SimpleNamespace(options=options, ttir="", small_arrays=True)
+    program = types.SimpleNamespace(options=options, ttir="", gluon="", small_arrays=True)
     return passes.Subject(program, chip, RELEASE)
 
 

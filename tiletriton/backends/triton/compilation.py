@@ -24,7 +24,7 @@ def _options(backend: Any, program: Program, **more: object) -> Any:
         {
             "arch": program.target.replace("_", ""),
             "num_warps": program.options.num_warps,
-            "num_ctas": program.options.num_ctas,
+            "num_ctas": program.cluster,
             # Tile IR says where to fuse and where to flush, op by op.
             "enable_fp_fusion": False,
             "enable_reflect_ftz": False,
@@ -79,7 +79,7 @@ class Compilation:
         )
         self._backend = triton.compiler.make_backend(gpu)
         #: Triton's stages note what they find here.
-        self._metadata: dict[str, Any] = dict(program.options.chosen())
+        self._metadata: dict[str, Any] = program.options.chosen() | {"num_ctas": program.cluster}
         self._outputs: dict[str, Any] = {}
         # Not from `add_stages`, which would apply the hooks that users set for their own kernels.
         generator = _nvidia_stages if target.vendor == NVIDIA else _amd_stages

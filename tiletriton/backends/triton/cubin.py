@@ -40,4 +40,5 @@ class FreestandingCompilation(Compilation):
         if program.descriptors or self.allocated("global_scratch_size"):
             message = "the kernel needs tensor maps or scratch memory from tiletriton's runtime"
             raise UnsupportedError(message, program.location)
-        return ptx.Entry(self._name, self.text("ptx"), shared, program.state, program.scratch_size)
+        memory = shared, program.state, program.scratch_size
+        return ptx.Entry(self._name, self.text("ptx"), *memory, program.parts)

@@ -27,10 +27,6 @@ def has_loop_to_flatten(subject: Subject) -> bool:
     return "tt.flatten" in subject.program.ttir
 
 
-def is_clustered(subject: Subject) -> bool:
-    return subject.program.options.num_ctas != 1
-
-
 def has_no_ordered_access(subject: Subject) -> bool:
     """Then no load has to follow anything but the ops that compute its operands."""
     return not _has(subject, "ttg.barrier", "llvm.fence", "tt.atomic_rmw", "tt.atomic_cas")

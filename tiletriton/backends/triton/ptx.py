@@ -43,6 +43,8 @@ class Entry(NamedTuple):
     shared_memory: int
     state: bytes
     scratch_size: int
+    #: The blocks that each block of the launch must become.
+    parts: int
 
 
 def is_symbol(name: str) -> bool:
@@ -85,8 +87,8 @@ def _freestanding(entry: Entry) -> str:
     before, body = entry.ptx[: found.start()], entry.ptx[found.end() :]
     # Triton's two scratch pointers come last.
     parameters, directives = found[1].split(",")[:-2], found[2]
-    if ".reqnctapercluster" in directives:
-        directives += ".blocksareclusters\n"
+    if entry.parts > 1:
+        directives += f".reqnctapercluster {entry.parts}, 1, 1\n.blocksareclusters\n"
     before = re.sub(r"^\.(version|target|address_size|extern \.shared) .*", "", before, flags=re.M)
     if entry.scratch_size:
         body = _with_scratch(body, entry.scratch_size)

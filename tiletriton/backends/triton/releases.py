@@ -10,11 +10,10 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletriton.backends.triton import preconditions
 from tiletriton.backends.triton import shared_passes as shared
-from tiletriton.backends.triton.passes import Pass, Subject, dropped, optimization, required
+from tiletriton.backends.triton.passes import Pass, Subject, dropped, required
 
-_DIVIDES = "Divides each tile among the blocks of a cluster."
+_NO_CLUSTERS = "Our pass split-blocks divides tiles, among blocks that form no cluster."
 
 
 class NvidiaPasses(NamedTuple):
@@ -36,7 +35,7 @@ class Release(NamedTuple):
 
 
 def _passes_of_3_8(subject: Subject) -> NvidiaPasses:
-    return NvidiaPasses((required("nvidia.ttnvgpuir.plan_cta", why=_DIVIDES),))
+    return NvidiaPasses((dropped("nvidia.ttnvgpuir.plan_cta", why=_NO_CLUSTERS),))
 
 
 def _passes_of_3_9(subject: Subject) -> NvidiaPasses:
@@ -45,13 +44,9 @@ def _passes_of_3_9(subject: Subject) -> NvidiaPasses:
     launch_control = dropped("nvidia.ttnvgpuir.lower_clc", why="No kernel cancels a launch.")
     return NvidiaPasses(
         plan_clusters=(
-            required("nvidia.ttnvgpuir.assign_cga_layouts", why=_DIVIDES),
+            dropped("nvidia.ttnvgpuir.assign_cga_layouts", why=_NO_CLUSTERS),
             shared.REMOVE_CONVERSIONS,
-            optimization(
-                "nvidia.ttnvgpuir.optimize_cta_locality",
-                when=preconditions.is_clustered,
-                why="Keeps tiles in the block that has them. `limits.py` checks that all stay.",
-            ),
+            dropped("nvidia.ttnvgpuir.optimize_cta_locality", why=_NO_CLUSTERS),
         ),
         after_matmul=(
             required(
@@ -61,12 +56,7 @@ def _passes_of_3_9(subject: Subject) -> NvidiaPasses:
         ),
         after_tma=(launch_control,) * (capability >= 100),
         after_mma=(
-            optimization(
-                "nvidia.ttnvgpuir.hoist_mbarrier_lifecycle",
-                capability,
-                when=preconditions.is_clustered,
-                why="Sets up a cluster's barriers once, outside its loops.",
-            ),
+            dropped("nvidia.ttnvgpuir.hoist_mbarrier_lifecycle", capability, why=_NO_CLUSTERS),
         ),
     )
 

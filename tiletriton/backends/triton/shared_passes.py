@@ -70,7 +70,7 @@ def assign_layouts(subject: Subject) -> Pass:
         f"{target.vendor.runtime}:{target.capability or target.name}",
         options.num_warps,
         target.warp_size,
-        options.num_ctas,
+        1,
         why="Gives each tile a layout.",
     )
 

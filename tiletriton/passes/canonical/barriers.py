@@ -1,4 +1,4 @@
-"""Puts a barrier wherever a token orders two accesses that different threads may perform.
+"""Puts a barrier wherever a token orders two accesses that may touch one element.
 
 Tile IR's block is one logical thread. Triton spreads it over many, and orders nothing in global
 memory between them.
@@ -23,11 +23,18 @@ class _Effect(NamedTuple):
     leaves_pending: int
 
 
+class _Pending(NamedTuple):
+    """Sets of accesses: of this iteration of the innermost loop, and of those before it."""
+
+    own: int = 0
+    earlier: int = 0
+
+
 def run(unit: Unit) -> bool:
     body, placement = unit.function.body, _Placement(unit.analyses[MemoryOrder])
     for loop in reversed(body.find(Trait.LOOP)):
         placement.add_loop(loop)
-    placement.follow(body, 0, placement.guarded)
+    placement.follow(body, _Pending(), placement.guarded)
     for op, emit in rebuilding(body) if placement.guarded else ():
         if op in placement.guarded:
             emit.op("barrier", [], None)
@@ -50,22 +57,33 @@ class _Placement:
     def add_loop(self, loop: Op) -> None:
         """An iteration starts with what the last one left pending. Inner loops come first."""
         body, entering, awaits = body_of(loop), 0, 0
-        while (leaving := self.follow(body, entering, set())) & ~entering:
+        while (leaving := self._iteration(body, entering, set())) & ~entering:
             entering |= leaving
         for op in body.walk():
             awaits |= self._order.awaited_by(op)
-        self._loops[loop] = _Effect(awaits, self.follow(body, entering, self.guarded))
+        self._loops[loop] = _Effect(awaits, self._iteration(body, entering, self.guarded))
 
-    def follow(self, block: Block, pending: int, guarded: set[Op]) -> int:
-        """Take `pending`, the accesses since the last barrier, to the end of a block."""
-        order = self._order
+    def _iteration(self, body: Block, entering: int, guarded: set[Op]) -> int:
+        leaving = self.follow(body, _Pending(0, entering), guarded)
+        return leaving.own | leaving.earlier
+
+    def follow(self, block: Block, pending: _Pending, guarded: set[Op]) -> _Pending:
+        """Take the accesses since the last barrier to the end of a block."""
         for op in block.ops:
-            effect = self._loops.get(op) or _Effect(order.awaited_by(op), order.set_of(op))
-            if effect.awaits & pending:
+            if self._must_wait(op, pending):
                 guarded.add(op)
-                pending = 0
+                pending = _Pending()
             if op.has(Trait.BRANCH):
                 taken, other = (self.follow(region, pending, guarded) for region in op.regions)
-                pending = taken | other
-            pending |= effect.leaves_pending
+                pending = _Pending(taken.own | other.own, taken.earlier | other.earlier)
+            added = self._loops[op].leaves_pending if op in self._loops else self._order.set_of(op)
+            pending = pending._replace(own=pending.own | added)
         return pending
+
+    def _must_wait(self, op: Op, pending: _Pending) -> bool:
+        order, (own, earlier) = self._order, pending
+        if op in self._loops:
+            return bool(self._loops[op].awaits & (own | earlier))
+        if order.awaited_by(op) & own and order.conflicts_within(op) & own:
+            return True
+        return bool(order.awaited_by(op) & earlier and order.conflicts_across(op) & earlier)

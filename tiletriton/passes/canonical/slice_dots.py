@@ -5,20 +5,19 @@ Triton would cut a loaded tile by way of shared memory, all of it. So each slice
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
-from tiletriton.analysis.bounds import stated_inside
+from tiletriton.analysis.axes import has_finer_view
 from tiletriton.analysis.contiguity import moved_axes
 from tiletriton.analysis.feeds import Feed, Feeds
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
-from tiletriton.analysis.views import unwrap
-from tiletriton.ir.core import Function, Op, Value, expect
+from tiletriton.ir.core import Function, Op, Value
 from tiletriton.ir.traits import Trait
-from tiletriton.ir.types import INDEX, TOKEN, Tile, with_axis
+from tiletriton.ir.types import INDEX, TOKEN, with_axis
 from tiletriton.passes.canonical.dce import clean_up
 from tiletriton.passes.emit import Emitter, rebuilding
+from tiletriton.passes.slicing import divided, finer_view
 from tiletriton.passes.unit import Unit
 
 #: Counted from the end.
@@ -78,17 +77,9 @@ def _cut(analyses: Analyses, operand: Value, from_end: int, count: int) -> _Cut:
         for op in reversed(feed.path):
             sources = {after: before for before, after in (moved_axes(op) or {}).items()}
             axes.insert(0, sources[axes[0]])
-        if _has_finer_view(feed.load, axes[0]) and not analyses[MemoryOrder].is_awaited(feed.load):
+        if has_finer_view(feed.load, axes[0]) and not analyses[MemoryOrder].is_awaited(feed.load):
             return _Cut(axes, feed)
     return _Cut(axes[-1:], None)
-
-
-def _has_finer_view(load: Op, axis: int) -> bool:
-    """Its tiles must lie side by side, and the index have room to grow."""
-    if not load.is_weak or "view" not in load.operands or axis == load.address.view.sparse_dim:
-        return False
-    view, index = load.address.view, load.operands["index"][axis]
-    return view.steps[axis] == view.tile[axis] and index.number.bits >= 32
 
 
 class _Slicer:
@@ -103,7 +94,7 @@ class _Slicer:
         value = self._load(cut.feed.load, cut.axes[0])
         for op, axis in zip(cut.feed.path, cut.axes[1:], strict=True):
             if op.name != "assume":
-                tile = _divided(op.result, axis, self._count)
+                tile = divided(op.result, axis, self._count)
                 value = self._emit.op(op.name, [tile], op.attributes, source=value).result
         return value
 
@@ -114,32 +105,13 @@ class _Slicer:
             half = with_axis(origin, axis, int(self._number & count > 0))
             operands = {"source": [value], "index": [emit.constant(n, INDEX) for n in half]}
             emit.ops.append(
-                Op("extract", operands, [_divided(value, axis, 2)], location=emit.location)
+                Op("extract", operands, [divided(value, axis, 2)], location=emit.location)
             )
             value = emit.ops[-1].result
         return value
 
     def _load(self, load: Op, axis: int) -> Value:
-        emit, whole, index = self._emit, unwrap(load.address), list(load.operands["index"])
-        maker, tile = expect(Op, whole.op), _divided(load.result, axis, self._count)
-        steps = with_axis(whole.view.steps, axis, tile.shape[axis])
-        kind = replace(whole.view, tile=tile.shape, steps=steps)
-        view = emit.op(maker.name, [kind], None, tensor=maker.operand("tensor")).result
-        index[axis] = self._index(index[axis], stated_inside(load)[axis])
-        operands = load.operands | {"view": [view], "index": index}
-        emit.ops.append(Op(load.name, operands, [tile, TOKEN], load.attributes, (), load.location))
+        emit, types = self._emit, (divided(load.result, axis, self._count), TOKEN)
+        operands = load.operands | finer_view(emit, load, axis, self._number, self._count)
+        emit.ops.append(Op(load.name, operands, types, load.attributes, (), load.location))
         return emit.ops[-1].result
-
-    def _index(self, index: Value, is_inside: bool) -> Value:
-        emit, kind = self._emit, index.type
-        if not is_inside:
-            # An index far outside the array must not wrap round into it.
-            last = emit.constant((1 << index.number.bits) // self._count - 1, kind)
-            index = emit.unsigned("mini", index, last)
-        first = emit.unsigned("muli", index, emit.constant(self._count, kind))
-        return emit.unsigned("addi", first, emit.constant(self._number, kind))
-
-
-def _divided(value: Value, axis: int, count: int) -> Tile:
-    shape = value.tile.shape
-    return Tile(value.tile.element, with_axis(shape, axis, shape[axis] // count))

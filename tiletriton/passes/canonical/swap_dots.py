@@ -21,6 +21,7 @@ from tiletriton.passes.unit import Unit
 
 #: The rows of one `wgmma`.
 MIN_ROWS = 64
+_TYPES = (TF32,)
 
 
 def run(unit: Unit) -> bool:
@@ -47,7 +48,7 @@ def run(unit: Unit) -> bool:
 
 
 def _gains(analyses: Analyses, op: Op) -> bool:
-    if op.name != "mmaf" or op.operand("lhs").number != TF32:
+    if op.name != "mmai" and (op.name != "mmaf" or op.operand("lhs").number not in _TYPES):
         return False
     shape = op.result.tile.shape
     if len(shape) != 2 or shape[1] < MIN_ROWS or shape[0] < 8:
@@ -71,6 +72,9 @@ def _transposed(value: Value) -> Tile:
 def _swap(op: Op, emit: Emitter, *, in_place: bool) -> None:
     lhs, rhs, acc = op.inputs
     op.operands["lhs"], op.operands["rhs"] = [_transpose_early(rhs, emit)], [emit.transpose(lhs)]
+    if op.name == "mmai":
+        signs = [op.attributes[f"{side}_signedness"] for side in ("lhs", "rhs")]
+        op.attributes["rhs_signedness"], op.attributes["lhs_signedness"] = signs
     if in_place:
         acc.type = op.result.type = _transposed(acc)
         emit.ops.append(op)

@@ -6,8 +6,9 @@ bounds, as its flattening does, and neither expects a range to be inverted or ne
 
 from __future__ import annotations
 
+from tiletriton.analysis.lookahead import can_stage
 from tiletriton.analysis.loops import dots_in
-from tiletriton.analysis.pipelining import orders_accesses, shares_an_accumulator
+from tiletriton.analysis.pipelining import shares_an_accumulator
 from tiletriton.analysis.ranges import Range, Ranges
 from tiletriton.ir.control import body_of, bounds_of, is_innermost
 from tiletriton.ir.core import Op, Value
@@ -47,7 +48,7 @@ def _may_pipeline(unit: Unit, loop: Op) -> bool:
     is_branched = any(dot not in body_of(loop).ops for dot in dots_in(loop))
     if (unit.target.tensor_memory or is_branched) and shares_an_accumulator(unit.analyses, loop):
         return False
-    return not orders_accesses(loop)
+    return can_stage(unit.analyses, loop)
 
 
 def _may_wrap(loop: Op, ranges: Ranges) -> bool:

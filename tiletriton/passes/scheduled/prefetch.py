@@ -1,62 +1,54 @@
-"""Overlaps the loads of a loop without dots with the work of earlier iterations.
+"""Overlaps a loop's loads with the work of earlier iterations.
 
-With two stages, each iteration loads the next one's tiles into registers. With more, Triton
-pipelines them through shared memory, which it does only for a loop that asks and has no barrier.
+Triton pipelines tiles through shared memory: a dot's operands, and others from three stages on.
+For what it can't copy there, and in loops that it can't take, each iteration loads the next one's
+tiles into registers.
 """
 
 from __future__ import annotations
 
-from tiletriton.ir.control import carry, is_innermost
+from tiletriton.analysis.lookahead import early_ops
+from tiletriton.ir.control import body_of, carry, counter_of
 from tiletriton.ir.core import Block, Op, Value
 from tiletriton.ir.traits import Trait
 from tiletriton.passes.canonical.dce import clean_up
 from tiletriton.passes.emit import Emitter, copy_op, rebuilding
 from tiletriton.passes.unit import Unit
+from tiletriton.schedule.buffers import buffers_of
 
 
 def run(unit: Unit) -> bool:
     body, stages = unit.function.body, unit.schedule.stages
-    if stages == 1 or body.find(Trait.DOT):
+    if stages == 1 or unit.schedule.roles:
         return False
+    plans = {
+        op: (buffers_of(unit.analyses, op, stages), early_ops(unit.analyses, op).expressions)
+        for op in body.find(Trait.COUNTED)
+    }
     for op, emit in rebuilding(body):
-        if op.has(Trait.COUNTED) and is_innermost(op):
-            if stages == 2:
-                _load_ahead(op, emit)
-            else:
+        if op in plans:
+            buffers, expressions = plans[op]
+            if buffers.is_requested:
                 op.attributes["stages"] = stages
+                for barrier in body_of(op).find(Trait.FENCE):
+                    barrier.attributes["passable"] = True
+            if buffers.in_registers:
+                own = set(body_of(op).ops).intersection(expressions)
+                _load_ahead(op, buffers.in_registers, [x for x in expressions if x in own], emit)
         emit.ops.append(op)
-    return clean_up(unit)
+    return bool(plans) and clean_up(unit)
 
 
-def _independent(body: Block) -> tuple[list[Op], list[Op]]:
-    """The loads that need nothing of an iteration but its counter, and the ops that lead to them.
-
-    Such a load's token comes from outside the loop, so it waits for nothing inside.
-    """
-    unavailable = set(body.arguments[1:])
-    loads, expressions = [], []
-    for op in body.ops:
-        is_ready = unavailable.isdisjoint(op.inputs) and not op.regions
-        if is_ready and op.is_pure:
-            expressions.append(op)
-            continue
-        if is_ready and op.is_weak_load:
-            loads.append(op)
-        unavailable.update(op.results)
-    return loads, expressions
-
-
-def _load_ahead(loop: Op, before: Emitter) -> None:
-    body = loop.regions[0]
-    loads, expressions = _independent(body)
-    if not loads:
-        return
-    counter, upper = body.arguments[0], loop.operand("upper")
+def _load_ahead(loop: Op, loads: list[Op], expressions: list[Op], before: Emitter) -> None:
+    body, counter, upper = body_of(loop), counter_of(loop), loop.operand("upper")
     types = [load.result.type for load in loads]
 
     def load_for(emit: Emitter, index: Value) -> list[Value]:
         renamed = {counter: index}
         emit.ops += [copy_op(op, renamed) for op in (*expressions, *loads)]
+        # What they await lies before the loop, behind a barrier already.
+        for copy in emit.ops[-len(loads) :]:
+            copy.operands["token"] = []
         return [renamed[load.result] for load in loads]
 
     runs, skipped = Emitter([], loop.location), Emitter([], loop.location)
@@ -79,5 +71,7 @@ def _load_ahead(loop: Op, before: Emitter) -> None:
         tile, token = load.results
         tile.op = None
         carry(loop, initial, tile, next_tile)
-        ahead.ops.append(Op("make_token").adopt([token]))
-    body.ops = ahead.ops + [op for op in body.ops if op not in loads]
+        name, waits = "join_tokens", {"token": load.operands["token"]}
+        stand_in = Op(name, waits) if waits["token"] else Op("make_token")
+        body.ops[body.ops.index(load)] = stand_in.adopt([token])
+    body.ops[:0] = ahead.ops

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tiletriton
-from tiletriton.backends.triton.releases import installed_version
 from tiletriton.base.targets import TARGETS
 
 
@@ -72,20 +71,8 @@ def linear(a, b, c):
 
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
 @pytest.mark.parametrize(("ctas", "warps"), [(2, 4), (4, 16)])
-def test_transposed_operands_in_a_cluster(device, rng, orders, ctas, warps):
+def test_transposed_operands_of_a_divided_dot(device, rng, orders, ctas, warps):
     a, b = (rng.integers(-3, 4, (128, 128)).astype(np.float16, order) for order in orders)
     c = np.zeros((128, 128), np.float32)
     device.launch(linear, 1, a, b, c, num_ctas=ctas, num_warps=warps)
     assert_array_equal(c, a.astype(np.float32) @ b)
-
-
-@pytest.mark.parametrize("target", ["sm_90", "sm_100"])
-def test_a_cluster_stays_only_where_its_operands_are_in_place(target):
-    rows, columns = (tiletriton.ArraySpec((128, 128), "float16", x) for x in ((128, 1), (1, 128)))
-    result = tiletriton.ArraySpec((128, 128), "float32")
-    kernels = (
-        tiletriton.triton_kernel(linear, (rows, b, result), target=target, num_ctas=4)
-        for b in (rows, columns)
-    )
-    wanted = [4, 1 if installed_version() == "3.8.0" else 4]
-    assert [kernel.report().options["num_ctas"] for kernel in kernels] == wanted

@@ -24,10 +24,16 @@ def grid_query(cx: Context, name: str, axis: int) -> Value:
 
 @rule(*_GRID_QUERIES)
 def _grid(cx: Context, op: ir.Op) -> list[Value]:
-    return [
+    x, y, z = (
         grid_query(cx, _GRID_QUERIES[op.name], axis) if cx.users[result] else cx.b.arange(1)
         for axis, result in enumerate(op.results)
-    ]
+    )
+    return [x >> cx.schedule.parts.bit_length() - 1, y, z]
+
+
+@rule("get_part")
+def _part(cx: Context, op: ir.Op) -> Value:
+    return grid_query(cx, "tt.get_program_id", 0) & cx.schedule.parts - 1
 
 
 @rule("implicit")

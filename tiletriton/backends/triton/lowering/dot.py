@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from tiletriton.analysis.feeds import Feeds
 from tiletriton.backends.triton.builder import i32
 from tiletriton.backends.triton.lowering.context import Context, rule
 from tiletriton.backends.triton.lowering.conversion import narrow, widen
-from tiletriton.backends.triton.lowering.dot_operands import shielded
+from tiletriton.backends.triton.lowering.dot_operands import in_registers, shielded
 from tiletriton.backends.triton.lowering.shape import concatenate
 from tiletriton.backends.triton.values import Value
 from tiletriton.base.elements import BF16, F16, TF32
@@ -87,6 +88,9 @@ def _integer_dot(cx: Context, op: ir.Op) -> Value:
     lhs, rhs, acc = _matrices(cx, op)
     signs = [op.attributes[f"{side}_signedness"] == "signed" for side in ("lhs", "rhs")]
     is_small = min(acc.shape[-2:]) < _MIN_INTEGER_SIDE
+    feed = cx.analyses[Feeds].of_dot(op)[0]
+    if cx.target.matrix_instruction == "wgmma" and feed and feed.contiguous_axis == -2:
+        lhs = lhs if is_small else in_registers(lhs)
     operands = lhs, rhs, acc, signs[0], signs[1]
     product = _sum_of_products(*operands) if is_small else _signed_dot(cx, *operands)
     return cx.b.reshape(product, cx.type(op.result).shape)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from tiletriton.backends.triton.builder import i32
 from tiletriton.backends.triton.lowering.intrinsics import assembly
 from tiletriton.backends.triton.values import Value
 from tiletriton.ttir.types import Type
@@ -51,3 +52,9 @@ def shielded(operand: Value, depth: int) -> Value:
     b, bits = operand.builder, operand.builder.bits(operand)
     [moved] = b.effect("tt.elementwise_inline_asm", [bits], [bits.type], attributes)
     return b.bitcast(moved, kind.element)
+
+
+def in_registers(operand: Value) -> Value:
+    """A left operand of bytes, behind a move that keeps Triton from turning it in shared memory."""
+    attributes = assembly("mov.b32 $0, $1;", "=r,r", pure=True) | {"packed_element": i32(4)}
+    return operand.builder.pure("tt.elementwise_inline_asm", [operand], operand.type, attributes)

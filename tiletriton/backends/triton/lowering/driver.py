@@ -77,6 +77,8 @@ def lower(unit: Unit) -> Program:
         globals=initial_globals if "globals" in cx.implicit else b"",
         gluon=explicit.write(unit, cx, symbol, _declare_parameters) if schedule.roles else "",
         route=schedule.route or "",
+        parts=schedule.parts,
+        estimate=schedule.estimate,
     )
 
 

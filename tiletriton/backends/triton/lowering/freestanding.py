@@ -99,8 +99,7 @@ def _assert(cx: Context, op: ir.Op) -> None:
     where, message = (str(x).replace("%", "%%") for x in (op.location or "unknown line", message))
     line = f"{where}: tile block: [%d, %d, %d], position: [{', '.join(['%d'] * len(shape))}]"
     text = f"{line}: {message}\n\0".encode(errors="replace")
-    block = "clusterid" if cx.schedule.ctas > 1 else "ctaid"
-    numbers = [f"mov.u32 n, %{block}.{axis};" for axis in "xyz"] + [
+    numbers = [f"mov.u32 n, %ctaid.{axis};" for axis in "xyz"] + [
         f"div.u32 n, $1, {math.prod(shape[axis + 1 :])}; rem.u32 n, n, {size};"
         for axis, size in enumerate(shape)
     ]

@@ -95,7 +95,12 @@ def _token(cx: Context, op: Op) -> None:
 
 @rule("barrier")
 def _barrier(cx: Context, op: Op) -> None:
-    cx.b.effect("ttg.barrier", attributes={"addrSpace": _ALL_MEMORY})
+    """Triton pipelines no loop in which it sees one."""
+    if op.attributes.get("passable") and cx.target.vendor.inline_ptx:
+        text = {"asm_string": string("bar.sync 0;"), "constraints": string("~{memory}")}
+        cx.b.effect("llvm.inline_asm", attributes={**text, "has_side_effects": "unit"})
+    else:
+        cx.b.effect("ttg.barrier", attributes={"addrSpace": _ALL_MEMORY})
 
 
 def _instruction(cx: Context, text: str) -> None:

@@ -1,0 +1,118 @@
+"""Tiles that are divided among blocks, or worked in slices, give the same results."""
+
+import time
+
+import cuda.tile as ct
+import numpy as np
+import pytest
+from inspecting import matrix, report
+
+from bench import kernels
+from tiletriton import ArraySpec
+
+Int = ct.Constant[int]
+ZERO = ct.PaddingMode.ZERO
+
+
+def small(rng, *shape, dtype=np.float32):
+    """Sums of these are exact in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+@ct.kernel
+def centre(x, weight, y, sums, rows: Int, columns: Int):
+    scale = ct.load(weight, 0, columns, padding_mode=ZERO)
+    for i in range(ct.bid(0), ct.cdiv(x.shape[0], rows), ct.num_blocks(0)):
+        tile = ct.load(x, (i, 0), (rows, columns), padding_mode=ZERO)
+        total = ct.sum(tile, 1)
+        ct.store(sums, i, total)
+        spread = ct.max(tile - total[:, None], 1, keepdims=True)
+        ct.store(y, (i, 0), (tile - spread) * scale[None, :])
+
+
+@pytest.mark.parametrize("options", [{"max_tile": 16}, {"max_tile": 256}, {"num_ctas": 4}], ids=str)
+@pytest.mark.parametrize("stages", [1, 3])
+def test_rows_and_columns_are_cut(device, rng, options, stages):
+    x, weight = small(rng, 37, 100), small(rng, 100)
+    args = x, weight, np.zeros_like(x), np.zeros(37, np.float32), 8, 128
+    chosen = report(centre, *args, target=device.target, **options, num_stages=stages).options
+    assert options.items() <= chosen.items()
+    device.launch(centre, 2, *args, **options, num_stages=stages)
+    spread = np.maximum(x.max(1), 0) - x.sum(1)
+    np.testing.assert_array_equal(args[2], (x - spread[:, None]) * weight)
+    np.testing.assert_array_equal(args[3], x.sum(1))
+
+
+@ct.kernel
+def subtract_peak(x, places):
+    tile = ct.load(x, (ct.bid(0), 0), (1, 256))
+    ct.store(places, ct.bid(0), ct.argmax(tile))
+    ct.store(x, (ct.bid(0), 0), tile - ct.max(tile))
+
+
+@ct.kernel
+def shift(x):
+    lanes = ct.arange(256, dtype=ct.int32)
+    ct.scatter(x, lanes + 1, ct.gather(x, lanes))
+
+
+def test_a_tile_is_overwritten_only_after_its_last_slice_is_read(device, rng):
+    x, places = small(rng, 3, 256), np.zeros(3, np.int32)
+    before = x.copy()
+    device.launch(subtract_peak, 3, x, places, max_tile=32)
+    np.testing.assert_array_equal(x, before - before.max(1, keepdims=True))
+    np.testing.assert_array_equal(places, before.argmax(1))
+    line = np.arange(257, dtype=np.float32)
+    device.launch(shift, 1, line, max_tile=32, num_ctas=2)
+    np.testing.assert_array_equal(line[1:], np.arange(256))
+
+
+@ct.kernel
+def exponential(x, y, size: Int):
+    ct.store(y, ct.bid(0), ct.exp(ct.load(x, ct.bid(0), size)))
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_tiles_beyond_the_registers_cost_no_more_than_their_work(target):
+    vector, start = ArraySpec((1 << 24,), "float32"), time.process_time()
+    for size in (1 << 18, 1 << 22):
+        assert report(exponential, vector, vector, size, target=target).spilled_bytes == 0
+    wide, line = matrix(30000, 10000, "float32"), ArraySpec((30000,), "float32")
+    found = report(centre, wide, line, wide, line, 8, 16384, target=target)
+    assert found.spilled_bytes == 0
+    assert time.process_time() - start < 20
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("parts", [2, 4])
+def test_a_matmul_is_divided_among_blocks(device, rng, parts, persistent):
+    a, b = small(rng, 200, 96, dtype=np.float16), small(rng, 96, 136, dtype=np.float16)
+    args, options = (a, b, np.zeros((200, 136), np.float16), 128, 64, 32), {"num_ctas": parts}
+    options["persistent"] = persistent
+    chosen = report(kernels.matmul, *args, target=device.target, **options).options
+    assert options.items() <= chosen.items()
+    device.launch(kernels.matmul, 6, *args, **options)
+    np.testing.assert_array_equal(args[2], a @ b)
+
+
+@ct.kernel
+def running(x, y):
+    """A scan has no slices along its axis, and the branch and the loop pass theirs on."""
+    acc = ct.zeros((8, 64), ct.float32)
+    for k in range(3):
+        tile = ct.load(x, (k, 0), (8, 64))
+        if k != ct.bid(0):
+            tile = ct.cumsum(tile, 0)
+        acc += tile * ct.arange(64, dtype=ct.float32)[None, :]
+    ct.store(y, (ct.bid(0), 0), acc)
+
+
+def test_slices_pass_through_loops_and_branches(device, rng):
+    x, y = small(rng, 24, 64), np.zeros((16, 64), np.float32)
+    options = {"num_ctas": 4, "unroll": False}
+    assert report(running, x, y, target=device.target, **options).options["num_ctas"] == 4
+    device.launch(running, 2, x, y, **options)
+    tiles = x.reshape(3, 8, 64)
+    for block, found in enumerate(y.reshape(2, 8, 64)):
+        total = sum(tile if k == block else tile.cumsum(0) for k, tile in enumerate(tiles))
+        np.testing.assert_array_equal(found, total * np.arange(64))

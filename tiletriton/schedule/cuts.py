@@ -1,0 +1,67 @@
+"""When a kernel's tiles are cut: among several blocks, or into slices within one."""
+
+from __future__ import annotations
+
+from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.register_pressure import RegisterPressure
+from tiletriton.analysis.work import Work
+from tiletriton.base.options import Options
+from tiletriton.base.targets import Target
+from tiletriton.ir.control import carried
+from tiletriton.ir.hints import hints_for
+from tiletriton.ir.traits import Trait
+from tiletriton.schedule.explicit_limits import Subject, can_pair, refusal
+
+MOST_PARTS, _MOST_IN_CLUSTER = 16, 8
+#: Of a block's work, what each half may still have: to be of any use, and to be worth the rest.
+_ANY_GAIN, _CLEAR_GAIN = 0.95, 0.7
+#: The share of a multiprocessor's registers that tiles can have.
+_ROOM = 0.78
+#: A block with fewer elements to move and compute than this is over in a few microseconds.
+_LONG_BLOCK = 1 << 18
+#: The elements of a slice, and of the least tile that keeps the threads of a block busy.
+_SLICE, _LEAST_TILE = 8192, 1024
+
+
+def share_worth_splitting(
+    analyses: Analyses, target: Target, given: Options, parts: int
+) -> float | None:
+    """Given a kernel that is in so many parts, the most work that a half may have left for it to
+    be halved again. None if there is no reason to."""
+    function = analyses.function
+    # Where another launcher chooses the grid, only a cluster multiplies it.
+    most = MOST_PARTS if target.hosted else _MOST_IN_CLUSTER * target.clusters
+    if parts >= min(given.num_ctas or most, most) or _prefers_multicast(analyses, target, given):
+        return None
+    pressure, grid = analyses[RegisterPressure], function.sizes.grid
+    crowd = grid.crowd * parts if grid else 0
+    # An author who asks for a cluster has launched that many times fewer blocks.
+    is_hinted = parts < hints_for(function.hints, target.name).get("num_cta_in_cga", 1)
+    if given.num_ctas or (is_hinted and crowd < 2):
+        return _ANY_GAIN
+    room = _ROOM * target.register_file
+    if function.body.find(Trait.DOT):
+        if pressure.live_words > room:
+            return _ANY_GAIN
+    elif any(
+        sum(pressure.words(each.argument) for each in carried(loop)) > room / 2
+        for loop in function.body.find(Trait.LOOP)
+    ):
+        return _CLEAR_GAIN
+    is_idle = 0 < crowd <= 1 / 2 and pressure.largest_tile > _LEAST_TILE
+    return _CLEAR_GAIN if is_idle and analyses[Work].elements > _LONG_BLOCK else None
+
+
+def _prefers_multicast(analyses: Analyses, target: Target, given: Options) -> bool:
+    if not (given.explicit and given.num_ctas == 2 and target.matrix_instruction == "wgmma"):
+        return False
+    subject = Subject(analyses, target, tma=given.tma is not False)
+    return not refusal(subject) and can_pair(subject)
+
+
+def max_tile(analyses: Analyses, target: Target, given: Options) -> int | None:
+    """The elements from which on a tile is worked in slices, if any is."""
+    if given.max_tile:
+        return given.max_tile
+    is_too_large = analyses[RegisterPressure].live_words > _ROOM * target.register_file
+    return _SLICE if is_too_large and not analyses.function.body.find(Trait.DOT) else None

@@ -1,0 +1,79 @@
+"""The choices that only kernels with dots have: persistence, and how their results leave."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from tiletriton.analysis.descriptors import route_accesses
+from tiletriton.analysis.effects import is_plain
+from tiletriton.analysis.feeds import Feeds
+from tiletriton.analysis.loops import dots_in, is_uniform
+from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.pipelining import can_flatten
+from tiletriton.base.elements import TF32
+from tiletriton.base.options import Options
+from tiletriton.base.targets import Target
+from tiletriton.ir.control import body_of
+from tiletriton.ir.traits import Trait
+
+#: From this many elements on, an accumulator's epilogue is worth hiding.
+_LARGE_ACCUMULATOR = 128 * 128
+
+
+class Matmuls:
+    def __init__(self, analyses: Analyses, target: Target) -> None:
+        self._analyses, self._target, body = analyses, target, analyses.function.body
+        self.dots, self.can_rearrange = body.find(Trait.DOT), is_plain(analyses.function)
+        loops = body.find(Trait.COUNTED)
+        looped = {op for loop in loops for op in body_of(loop).walk()}
+        feeds = [feed for op in self.dots for feed in analyses[Feeds].of_dot(op)]
+        #: A left operand of 8 or 32 bits that is not K-major goes through registers.
+        self._is_indirect = any(
+            (op.name == "mmai" or op.operand("lhs").number == TF32)
+            and not (left and left.is_view_along(-1))
+            for op, left in zip(self.dots, feeds[::2], strict=True)
+        )
+        routing = route_accesses(analyses, target, loads=True, stores=False)
+        #: So does an operand that is converted, unless TMA does that.
+        self._is_converted = any(
+            x and not routing.absorbed.issuperset(x.conversions) for x in feeds
+        )
+        #: One dot, whose operands come by TMA, in a loop that is the same in all blocks.
+        self._is_matmul = (
+            [len(op.result.tile.shape) for op in self.dots] == [2]
+            and all(is_uniform(analyses, loop) for loop in loops if dots_in(loop))
+            and all(x and x.load in looped and x.load in routing.routes for x in feeds)
+        )
+
+    @property
+    def gain_from_persistence(self) -> bool:
+        """Triton has miscompiled a persistent loop with an operand in registers, so only tuning,
+        which checks results, tries that."""
+        if self._is_indirect or self._is_converted or not self._is_matmul:
+            return False
+        return self.dots[0].result.tile.count >= _LARGE_ACCUMULATOR and can_flatten(self._analyses)
+
+    def store_by_tma(self, shared_memory: int, blocks: int, *, persistent: bool) -> bool:
+        """So many blocks together take that much for their pipelines."""
+        if not persistent:
+            # A transposed accumulator reaches shared memory slowly, and nothing would hide that.
+            return not self._is_indirect
+        # The tile is then staged beside the pipeline's buffers, and must keep no block out.
+        stores = self._analyses.function.body.find(Trait.WRITES)
+        staged = max((op.payload.tile.size for op in stores), default=0)
+        return shared_memory + blocks * staged < self._target.shared_memory
+
+    def changes(self) -> Iterator[Options]:
+        """What the tuner tries beside warps, stages and registers."""
+        if not self.dots:
+            return
+        if self._target.matrix_instruction == "v_mfma":
+            for side, pack in itertools.product(
+                (16, 32), (1, 2) if self._target.packs_k else [None]
+            ):
+                yield Options(matrix_instr_nonkdim=side, kpack=pack)
+        elif self._is_matmul:
+            for warps, persistent, store in itertools.product((4, 8), (False, True), (False, True)):
+                yield Options(num_warps=warps, persistent=persistent, tma_store=store)
+        yield from (Options(tma=False), Options(tma_store=False), Options(reorder=False))
