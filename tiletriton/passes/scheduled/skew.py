@@ -23,6 +23,7 @@ from tiletriton.ir.core import Block, Op, Value
 from tiletriton.ir.traits import Trait
 from tiletriton.passes.canonical.dce import clean_up
 from tiletriton.passes.emit import Emitter, copy_op
+from tiletriton.passes.merging import merge_ends
 from tiletriton.passes.unit import Unit
 
 Chain = dict[Op, Tail]
@@ -97,7 +98,9 @@ def _skew(chain: Chain, emit: Emitter) -> None:
 
         if number == len(loops) - 1:
             return head(emit)
-        return _branch(emit, runs[number], head, functools.partial(first_head, number + 1)).results
+        # The heads mostly differ in a mask alone, and each copy of the rest takes long to compile.
+        later = functools.partial(first_head, number + 1)
+        return merge_ends(_branch(emit, runs[number], head, later), emit)
 
     def skewed(emit: Emitter) -> list[Value]:
         state = first_head(0, emit)
