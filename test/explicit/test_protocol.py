@@ -43,8 +43,8 @@ SCHEDULES = {
     "tile's rows$": (attention_case, {"tile": TALL, "tied": True, "paged": True}, {}),
     "in turn, with multicast": (
         product_case,
-        {"tile": (64, 128, 32)},
-        {"num_ctas": 2, "persistent": True},
+        {"tile": (64, 128, 32), "walk": STRIDED},
+        {"num_ctas": 2},
     ),
     "rows, with multicast": (product_case, {"tile": (128, 128, 32)}, {"num_ctas": 2}),
 }

@@ -37,14 +37,6 @@ class Streams:
                     self.loads[feed.load] = axis
                     self.sides[side][feed.load] = feed.contiguous_axis
                     self._follow(feed, dot, side)
-        #: The dots of 8-bit operands that are made in f16, which holds them exactly. Their right
-        #: operand passes through registers, where widening bytes costs less than transposing them.
-        self.widened = {
-            dot
-            for dot in analyses.function.body.find(Trait.DOT)
-            if dot.operand("rhs").number.bits == 8 and (dot, "rhs") not in self.direct
-        }
-        self.direct -= {(dot, "lhs") for dot in self.widened}
         #: The loads that go by `cp.async`.
         self.copied = [op for op in self.loads if op not in routing.routes]
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tiletriton.analysis.axes import Slice, operand_axes
+from tiletriton.analysis.axes import Demand, Slice, operand_axes
 from tiletriton.analysis.bounds import stated_inside
 from tiletriton.analysis.views import unwrap
-from tiletriton.ir.core import Op, Value, expect
+from tiletriton.ir.control import carried, carry
+from tiletriton.ir.core import Block, Op, Value, expect
+from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import INDEX, Tile, Type, with_axis
-from tiletriton.passes.emit import Emitter, copy_op
+from tiletriton.passes.emit import Emitter, copy_op, rebuilding
 
 
 def divided(value: Value, axis: int, count: int) -> Tile:
@@ -88,3 +90,40 @@ class Slicer:
             "muli", _as(emit, self._number, scalar), emit.constant(tile.count, scalar)
         )
         emit.unsigned("addi", emit.splat(start, tile.shape), emit.op("iota", [tile], None).result)
+
+
+def divide(body: Block, axes: dict[Op, int], demand: Demand, slicer: Slicer) -> None:
+    """Have stores write only their slices along `axes`, and compute the slices that those need."""
+    wanted: dict[Value, list[int]] = {}
+    for value, axis in demand.slices:
+        wanted.setdefault(value, []).append(axis)
+    tokens: dict[Value, Value] = {}
+    for op, emit in rebuilding(body):
+        if op in axes:
+            tokens[op.result] = slicer.copy(emit, op, axes[op]).result
+            continue
+        emit.ops.append(op)
+        slices = [Slice(x, axis) for x in op.results for axis in wanted.get(x, ())]
+        if op.has(Trait.LOOP):
+            for slot in carried(op):
+                for axis in wanted.get(slot.argument, ()):
+                    initial, argument, following, result = (slicer[Slice(x, axis)] for x in slot)
+                    carry(op, initial, argument, following)
+                    op.adopt([*op.results[:-1], result])
+        elif op.has(Trait.BRANCH):
+            for each in slices:
+                _yield_too(op, each, slicer)
+        else:
+            for each in filter(demand.extracted.__contains__, slices):
+                slicer.extract(emit, each)
+            for axis in sorted({x.axis for x in slices if x not in demand.extracted}):
+                slicer.copy(emit, op, axis)
+    body.substitute(tokens)
+
+
+def _yield_too(branch: Op, wanted: Slice, slicer: Slicer) -> None:
+    position = branch.results.index(wanted.value)
+    for region in branch.regions:
+        values = region.terminator.operands["values"]
+        values.append(slicer[Slice(values[position], wanted.axis)])
+    branch.adopt([*branch.results, slicer[wanted]])

@@ -10,12 +10,12 @@ from tiletriton.analysis.contiguity import long_axes
 from tiletriton.analysis.loops import dots_in, is_uniform
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.overlap import only_accumulates, tail_of, tile_loop
-from tiletriton.analysis.rows import Rows
+from tiletriton.analysis.rows import divide_rows
 from tiletriton.analysis.streams import looped_ops
 from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
 from tiletriton.ir.control import body_of
-from tiletriton.ir.core import Op, Value
+from tiletriton.ir.core import Op
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Tile
@@ -113,6 +113,7 @@ class _Plan:
                 persistent=persistent,
                 flatten=False,
                 roles=roles,
+                estimate=None,
                 skewed=skewed,
                 route=_description(roles, stages, shape.ctas, skewed=skewed),
             )
@@ -126,7 +127,7 @@ class _Plan:
         """From the best on."""
         given, rows = self.given, min(op.result.tile.shape[-2] for op in self.dots)
         castings = [(2, True)] * (has_turns and self.only_accumulates and self.is_direct and TURNS)
-        if Rows(self.analyses, self.streams.loads).axes is not None:
+        if divide_rows(self.analyses, 2, self.streams.loads):
             castings += [(n, False) for n in (2, 4) if rows >= n * ROWS]
         hinted = hints_for(self.analyses.function.hints, self.target.name).get("num_cta_in_cga", 1)
         sizes = [1]
@@ -171,15 +172,12 @@ class _Plan:
         words = {}
         for dot in self.dots:
             lhs, start = dot.operand("lhs"), dot.operand("acc").op
-            is_promoted = self._bytes(dot, lhs) == lhs.tile.count and not dot.attributes["fast_acc"]
+            is_promoted = lhs.number.bits == 8 and not dot.attributes["fast_acc"]
             copies = (start not in self.dots) + (is_promoted and start in {None, *self.looped})
             words[dot] = dot.result.tile.count * copies
             if holds_operands and (dot, "lhs") not in self.streams.direct and lhs.op in self.looped:
-                words[dot] += self._bytes(dot, lhs) // 4
+                words[dot] += lhs.tile.size // 4
         return self._in_one_loop(words)
-
-    def _bytes(self, dot: Op, operand: Value) -> int:
-        return operand.tile.size << (dot in self.streams.widened)
 
     def _in_one_loop(self, amounts: dict[Op, int]) -> int:
         """The most that the ops of one loop come to."""
@@ -209,7 +207,7 @@ class _Plan:
         for dot in self.dots:
             lhs, rhs = dot.inputs[:2]
             if (dot, "rhs") not in direct:
-                right[dot] = self._bytes(dot, rhs) * roles.groups
+                right[dot] = rhs.tile.size * roles.groups
             if (dot, "lhs") not in direct and lhs.op not in self.looped:
-                left[lhs] = self._bytes(dot, lhs) * roles.groups // roles.parts
+                left[lhs] = lhs.tile.size * roles.groups // roles.parts
         return sum(left.values()) + self._in_one_loop(right)

@@ -28,7 +28,7 @@ class Subject:
 
     def __init__(self, analyses: Analyses, target: Target, *, tma: bool) -> None:
         self.analyses = analyses
-        self.routing = route_accesses(analyses, target, loads=tma, stores=tma)
+        self.routing = route_accesses(analyses, target, loads=tma, stores=tma, explicit=True)
         self.streams = Streams(analyses, self.routing)
 
 

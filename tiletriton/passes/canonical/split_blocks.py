@@ -10,17 +10,17 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiletriton.analysis.axes import Demand, Slice, closure, count_of, operand_axes
+from tiletriton.analysis.axes import Demand, closure, count_of, operand_axes
 from tiletriton.analysis.effects import is_plain
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
-from tiletriton.ir.control import body_of, carried, carry, controls
-from tiletriton.ir.core import Op, Value
+from tiletriton.ir.control import body_of, controls
+from tiletriton.ir.core import Op
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import INDEX
 from tiletriton.passes.canonical.dce import clean_up
-from tiletriton.passes.emit import Emitter, rebuilding
-from tiletriton.passes.slicing import Slicer
+from tiletriton.passes.emit import Emitter
+from tiletriton.passes.slicing import Slicer, divide
 from tiletriton.passes.unit import Unit
 from tiletriton.schedule.cuts import MOST_PARTS, share_worth_splitting
 
@@ -52,7 +52,7 @@ def run(unit: Unit) -> bool:
         emit.ops = [] if parts > 1 else [part]
         shifted = emit.unsigned("divi", part.result, emit.constant(parts, INDEX))
         half = emit.unsigned("remi", shifted, emit.constant(2, INDEX))
-        _halve(unit, plan, Slicer(half, 2))
+        divide(unit.function.body, plan.axes, plan.demand, Slicer(half, 2))
         place = unit.function.body.ops.index(part) + 1 if parts > 1 else 0
         unit.function.body.ops[place:place] = emit.ops
         clean_up(unit)
@@ -145,39 +145,3 @@ def _is_too_small(op: Op, axis: int) -> bool:
     if not op.has(Trait.DOT) or (from_end := axis - len(op.result.tile.shape)) < -2:
         return False
     return op.result.tile.shape[axis] // 2 < _LEAST_DOT[from_end]
-
-
-def _halve(unit: Unit, plan: _Plan, slicer: Slicer) -> None:
-    wanted: dict[Value, list[int]] = {}
-    for value, axis in plan.demand.slices:
-        wanted.setdefault(value, []).append(axis)
-    tokens: dict[Value, Value] = {}
-    for op, emit in rebuilding(unit.function.body):
-        if op in plan.axes:
-            tokens[op.result] = slicer.copy(emit, op, plan.axes[op]).result
-            continue
-        emit.ops.append(op)
-        slices = [Slice(x, axis) for x in op.results for axis in wanted.get(x, ())]
-        if op.has(Trait.LOOP):
-            for slot in carried(op):
-                for axis in wanted.get(slot.argument, ()):
-                    initial, argument, following, result = (slicer[Slice(x, axis)] for x in slot)
-                    carry(op, initial, argument, following)
-                    op.adopt([*op.results[:-1], result])
-        elif op.has(Trait.BRANCH):
-            for each in slices:
-                _yield_too(op, each, slicer)
-        else:
-            for each in filter(plan.demand.extracted.__contains__, slices):
-                slicer.extract(emit, each)
-            for axis in sorted({x.axis for x in slices if x not in plan.demand.extracted}):
-                slicer.copy(emit, op, axis)
-    unit.function.body.substitute(tokens)
-
-
-def _yield_too(branch: Op, wanted: Slice, slicer: Slicer) -> None:
-    position = branch.results.index(wanted.value)
-    for region in branch.regions:
-        values = region.terminator.operands["values"]
-        values.append(slicer[Slice(values[position], wanted.axis)])
-    branch.adopt([*branch.results, slicer[wanted]])

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from tiletriton.analysis.descriptors import Routing
 from tiletriton.analysis.streams import SIDES, Streams, is_zero, looped_ops
-from tiletriton.base.elements import F16
 from tiletriton.ir.core import Block, Op, Value
 from tiletriton.ir.optable import OPS
 from tiletriton.ir.traits import Trait
-from tiletriton.ir.types import Tile
 from tiletriton.passes.emit import Emitter, rebuilding
 
 
@@ -22,7 +20,7 @@ def place_operands(body: Block, copies: dict[Op, Op], streams: Streams, routing:
     shared = {copies[op].result for op in (*streams.loads, *streams.views)}
     #: What is to follow an op before a loop.
     early: dict[Op | None, list[Op]] = {}
-    stored: dict[tuple[Value, str, bool], Value] = {}
+    stored: dict[tuple[Value, str], Value] = {}
     for op, emit in rebuilding(body):
         original = originals[op]
         for group, values in op.operands.items():
@@ -30,14 +28,14 @@ def place_operands(body: Block, copies: dict[Op, Op], streams: Streams, routing:
                 continue
             values[:] = [_loaded(x, emit) if x in shared else x for x in values]
             if op.has(Trait.DOT) and group in SIDES:
-                maker, way = values[0].op, (values[0], group, original in streams.widened)
-                if op not in looped or maker not in originals or maker in looped:
-                    values[0] = _prepared(*way, emit, is_stored=group == "rhs")
-                    continue
-                if way not in stored:
-                    where = Emitter(early.setdefault(maker, []), op.location)
-                    stored[way] = _prepared(*way, where, is_stored=True)
-                values[0] = stored[way]
+                value, maker = values[0], values[0].op
+                if op in looped and maker in originals and maker not in looped:
+                    if (value, group) not in stored:
+                        where = Emitter(early.setdefault(maker, []), op.location)
+                        stored[value, group] = _stored(value, group, where)
+                    values[0] = stored[value, group]
+                elif group == "rhs":
+                    values[0] = _stored(value, group, emit)
         if original in routing.absorbed:
             op.name, op.spec, op.attributes = "bitcast", OPS["bitcast"], {}
         if op.has(Trait.DOT) and op.operand("lhs").number.bits == 8:
@@ -52,14 +50,10 @@ def _loaded(value: Value, emit: Emitter) -> Value:
     return emit.op("shared_load", [value.type], None, source=value).result
 
 
-def _prepared(value: Value, side: str, widens: bool, emit: Emitter, *, is_stored: bool) -> Value:
+def _stored(value: Value, side: str, emit: Emitter) -> Value:
     """The matrix unit transposes only 16-bit operands, so others are stored with K contiguous."""
-    if widens:
-        value = emit.op("ftof", [Tile(F16, value.tile.shape)], None, source=value).result
     layout = {"transposed": side == "rhs" and value.number.size != 2}
-    return (
-        emit.op("shared_store", [value.type], layout, source=value).result if is_stored else value
-    )
+    return emit.op("shared_store", [value.type], layout, source=value).result
 
 
 def _append_promoted(dot: Op, emit: Emitter) -> None:

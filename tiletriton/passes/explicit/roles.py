@@ -11,7 +11,6 @@ from tiletriton.analysis.loops import dots_in
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
 from tiletriton.analysis.overlap import can_reorder, tile_loop
-from tiletriton.analysis.rows import Rows
 from tiletriton.analysis.streams import Streams
 from tiletriton.ir.core import Block, Function, Op, Value, expect
 from tiletriton.ir.traits import Trait
@@ -27,7 +26,7 @@ from tiletriton.passes.explicit.rings import (
     in_shared_memory,
     slot_for,
 )
-from tiletriton.passes.explicit.split_rows import Part
+from tiletriton.passes.explicit.split_rows import split_rows
 from tiletriton.passes.explicit.waits import Waits
 from tiletriton.passes.unit import Unit
 from tiletriton.schedule.schedule import Roles
@@ -43,16 +42,19 @@ class Role:
     #: The accesses that wait for another, or that another waits for.
     ordered: set[Op]
 
-    def moved(self, function: Function, accesses: dict[Op, Op]) -> Role:
+    def copy(self) -> Role:
+        function, copies = _copied(self.function)
+        return self.inherited(function, {copy: op for op, copy in copies.items()})
+
+    def inherited(self, function: Function, origins: dict[Op, Op]) -> Role:
+        """For a function whose ops are this one's, or were made from them."""
+        pairs = [(op, origins.get(op, op)) for op in function.body.walk()]
         return Role(
             function,
-            {accesses[op]: x for op, x in self.routes.items() if op in accesses},
-            {accesses[op]: x for op, x in self.streams.items() if op in accesses},
-            {accesses[op] for op in self.ordered if op in accesses},
+            {op: self.routes[origin] for op, origin in pairs if origin in self.routes},
+            {op: self.streams[origin] for op, origin in pairs if origin in self.streams},
+            {op for op, origin in pairs if origin in self.ordered},
         )
-
-    def copy(self) -> Role:
-        return self.moved(*_copied(self.function))
 
 
 class Cast(NamedTuple):
@@ -76,15 +78,15 @@ def derive(unit: Unit, routing: Routing) -> Cast:
         memory.add_barriers(2, 1) if is_paired else None,
         memory.add_barriers(*shape) if is_ordered else None,
     )
-    rows = Rows(Analyses(whole.function), whole.streams)
     consumers = []
     for number in range(roles.groups):
+        role = whole.copy()
         if roles.parts > 1:
-            part = Part(whole.function, rows, number, roles.parts)
-            consumers.append(whole.moved(part.function, part.accesses))
-        else:
-            consumers.append(whole.copy())
-        _consume(consumers[-1], number, roles, memory, links)
+            origins = split_rows(role.function, number, roles.parts, role.streams)
+            _clean_up(unit, role.function)
+            role = role.inherited(role.function, origins)
+        _consume(role, number, roles, memory, links)
+        consumers.append(role)
     Producer(memory, whole.streams).rewrite(whole.function.body)
     for role in (*consumers, whole):
         _clean_up(unit, role.function)

@@ -49,7 +49,8 @@ def lower(unit: Unit) -> Program:
     function, target, schedule, analyses = unit.function, unit.target, unit.schedule, unit.analyses
     symbol = symbol_for(function.name)
     initial_globals, offsets = storage.lay_out_globals(unit.module.globals)
-    routing = route_accesses(analyses, target, loads=schedule.tma_loads, stores=schedule.tma_stores)
+    loads, stores, is_explicit = schedule.tma_loads, schedule.tma_stores, bool(schedule.roles)
+    routing = route_accesses(analyses, target, loads=loads, stores=stores, explicit=is_explicit)
     context = Context if target.hosted else FreestandingContext
     cx = context(Builder(symbol, function.location), target, schedule, analyses, offsets, routing)
     parameters = _declare_parameters(cx, function)
