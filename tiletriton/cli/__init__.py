@@ -15,6 +15,7 @@ from tiletriton.base.errors import TileTritonError
 _COMMANDS = (
     "demo",
     "run",
+    "check",
     "profile",
     "port",
     "compare",

@@ -17,6 +17,7 @@ import pytest
 from tiletriton import shim
 from tiletriton.base import targets
 from tiletriton.base.errors import TileTritonError
+from tiletriton.checker import options as checks
 from tiletriton.harness import process
 from tiletriton.harness.program import observed_by
 from tiletriton.pytest_plugin.counter import Counter
@@ -43,6 +44,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="also compile every launched kernel for this target; may be repeated",
     )
     group.addoption(
+        "--tiletriton-check",
+        action="store_true",
+        help="run kernels under the checker, on the CPU; a finding fails its case",
+    )
+    checks.configure(group.addoption, "--tiletriton-")
+    group.addoption(
         "--tiletriton-report",
         metavar="FILE",
         type=Path,
@@ -61,16 +68,34 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.add_cleanup(folder.cleanup)
     early_config.add_cleanup(patch.undo)
     try:
+        is_checked = options.tiletriton_check or options.tiletriton_also
         wanted = targets.target(options.tiletriton_cpu) if options.tiletriton_cpu else None
-        chip = process.chip_to_stand_in_for(wanted, always=bool(wanted))
+        chip = process.chip_to_stand_in_for(wanted, always=bool(wanted or is_checked))
         others = [targets.target(each).name for each in options.tiletriton_compile]
-        added = process.environment(chip) | observed_by(Counter, others, str(ledger))
-        for name, value in added.items():
-            patch.setenv(name, value)
+        _set(patch, process.environment(chip))
+        if is_checked:
+            _set(patch, _checking(early_config, Path(folder.name, "findings")))
+        _set(patch, observed_by(Counter, others, str(ledger)))
         patch.setattr(shim, "on_refusal", lambda: Counter(others, str(ledger)).record(0))
         early_config.add_cleanup(process.activate().close)
     except TileTritonError as error:
         raise pytest.UsageError(f"tiletriton: {error}") from error
+
+
+def _set(patch: pytest.MonkeyPatch, variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        patch.setenv(name, value)
+
+
+def _checking(config: pytest.Config, ledger: Path) -> dict[str, str]:
+    """The environment for the checker."""
+    from tiletriton.checker.observer import Checker
+    from tiletriton.pytest_plugin.checking import Checking
+
+    options = config.known_args_namespace
+    kinds = checks.kinds(options.tiletriton_also, options.tiletriton_ignore)
+    config.pluginmanager.register(Checking(ledger))
+    return checks.environment(kinds) | observed_by(Checker, kinds, str(ledger))
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -44,14 +44,14 @@ def symbol_for(name: str) -> str:
     return plain if plain[:1].isalpha() and not _RESERVED.fullmatch(plain) else f"kernel{plain}"
 
 
-def lower(unit: Unit) -> Program:
+def lower(unit: Unit, context: type[Context] | None = None) -> Program:
     """The kernel has been through all passes."""
     function, target, schedule, analyses = unit.function, unit.target, unit.schedule, unit.analyses
     symbol = symbol_for(function.name)
     initial_globals, offsets = storage.lay_out_globals(unit.module.globals)
     loads, stores, is_explicit = schedule.tma_loads, schedule.tma_stores, bool(schedule.roles)
     routing = route_accesses(analyses, target, loads=loads, stores=stores, explicit=is_explicit)
-    context = Context if target.hosted else FreestandingContext
+    context = context or (Context if target.hosted else FreestandingContext)
     cx = context(Builder(symbol, function.location), target, schedule, analyses, offsets, routing)
     parameters = _declare_parameters(cx, function)
     for route in cx.routing.routes.values():
