@@ -18,6 +18,7 @@ from tiletriton.runtime.operators import eagerly, is_compiling
 _options: dict[str, Any] = {}
 _attribute = dispatcher_attribute(_options)
 _hooks = ExitStack()
+_FIRST_TIME = "_tiletriton_first_time"
 #: Hears of each launch that tiletriton refuses, and cuTile's front end would not.
 on_refusal: Callable[[], None] | None = None
 
@@ -112,6 +113,10 @@ def _time(
     if ready is None:
         return 0.0
     device, times = ready.template.device, []
+    # The tuner repeats a launch until its time settles, which the CPU executor's never does. It
+    # makes a new kernel of each candidate, so each runs once.
+    if device.target is None and _FIRST_TIME in vars(kernel):
+        return float(vars(kernel)[_FIRST_TIME])
 
     def time(handle: int) -> None:
         times.append(device.time(ready.run, handle, flush_cache=flush_l2))
@@ -120,7 +125,5 @@ def _time(
     with observers.paused():
         ready.submit(time, stream)
     if device.target is None:
-        # The tuner repeats a launch until its time settles, which the CPU executor's never does.
-        # It makes a new kernel of each candidate, so each keeps its first time.
-        return float(vars(kernel).setdefault("_tiletriton_first_time", times[0]))
+        vars(kernel)[_FIRST_TIME] = times[0]
     return times[0]
