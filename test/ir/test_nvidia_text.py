@@ -88,3 +88,14 @@ def test_the_commands_take_it_as_users_save_it(wrapper, tmp_path, capsys):
     bytecode, path = fixture_path("vadd", "C"), tmp_path / "vadd.mlir"
     path.write_text(wrapper.format(disassembled(bytecode.read_bytes(), tmp_path)), newline="\r\n")
     assert main(["diff", str(path), str(bytecode)]) == 0
+    assert main(["code", str(path), "--stage", "report", "--target", "sm_90"]) == 0
+    report = capsys.readouterr().out
+    assert re.search(r"vadd for sm_90\n.*num_warps=.*\n +\d+ registers", report)
+    line = int(re.search(r"vadd\.mlir:(\d+): store of", report)[1])
+    assert "store_view_tko" in path.read_text().splitlines()[line - 1]
+
+
+def test_an_error_names_the_line(tmp_path, capsys):
+    (path := tmp_path / "k.mlir").write_text("entry @k() {\n  %0 = frob : tile<i32>\n}\n")
+    assert main(["code", str(path)]) == 1
+    assert "k.mlir:2: there is no op frob" in capsys.readouterr().err
