@@ -178,6 +178,16 @@ def test_a_store_does_not_pass_an_early_exit_or_enter_a_branch():
     assert findings(taken, other)
 
 
+def test_unit_axes_count_only_where_they_choose_the_axis_of_a_broadcast():
+    def spread(*shapes):
+        steps = (f"%v{n + 1} = reshape %v{n} : tile<{x}xi32>" for n, x in enumerate(shapes))
+        last = f"%all = broadcast %v{len(shapes)} : tile<4x4xi32>"
+        return entry("\n".join(["%v0 = iota : tile<4xi32>", *steps, last, 'print_tko %all "%d"']))
+
+    assert not findings(spread("4x1"), spread("2x2", "1x4", "4x1"))
+    assert summary(spread("4x1"), spread("1x4")) == [("attribute", "broadcast", "[0]", "[1]")]
+
+
 def test_arguments_that_change_places():
     body = LOAD.format("") + "%s = store_ptr_tko %p, %x : token"
     swapped = entry(body.replace("%p", "%r").replace("%q", "%p").replace("%r", "%q"))

@@ -10,6 +10,9 @@ from tiletriton.base.errors import Location
 from tiletriton.diffing import words
 from tiletriton.diffing.graph import EITHER, INSIDE, PARAMETER, UNLESS, Graph, Node, Use, Wait
 from tiletriton.ir.hints import Hints, hints_for
+from tiletriton.ir.optable import OPS
+from tiletriton.ir.traits import Trait
+from tiletriton.ir.types import Tile, Type
 
 #: In the order in which they are listed.
 KINDS = (
@@ -77,6 +80,14 @@ def find(a: Graph, b: Graph, partners: dict[Node, Node], chip: str | None) -> li
 
 def _side(value: object, *lines: Location | None) -> Side:
     return Side(words.plain(value), tuple(filter(None, lines)))
+
+
+def _without_unit_axes(node: Node, kind: Type) -> Type:
+    """For a node that treats all elements alike."""
+    is_alike = node.is_part or Trait.ELEMENTWISE in OPS[node.name].traits
+    if not (is_alike and isinstance(kind, Tile)):
+        return kind
+    return Tile(kind.element, tuple(size for size in kind.shape if size > 1))
 
 
 def _group(role: str) -> str:
@@ -173,7 +184,7 @@ class _Finder:
         sources = (edge.use.node for edge in x.edges if not edge.is_back)
         inherited = {kind for source in sources for kind in self._changed[source]}
         for pair in zip(x.types, y.types, strict=False):
-            ours, theirs = map(words.aspects, pair)
+            ours, theirs = (words.aspects(_without_unit_axes(x, each)) for each in pair)
             for key in (key for key in ours if ours[key] != theirs.get(key, ours[key])):
                 self._changed[x].add(key[0])
                 if key[0] not in inherited or key[0] not in ("tile shape", "type"):
@@ -216,7 +227,8 @@ class _Finder:
         if not (ours.node.is_literal and theirs.node.is_literal):
             return (self._partners.get(ours.node), ours.result) == theirs
         inputs = (user, *user.sources())
-        is_retyped = ours.type == theirs.type or any(self._changed[each] for each in inputs)
+        a, b = (x.type and _without_unit_axes(user, x.type) for x in (ours, theirs))
+        is_retyped = a == b or any(self._changed[each] for each in inputs)
         is_size = _group(role) in ("index", "shape", "strides")
         return (is_retyped or is_size) and ours.node.attributes == theirs.node.attributes
 

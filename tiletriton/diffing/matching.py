@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from tiletriton.diffing.graph import PARAMETER, Graph, Node
+from tiletriton.ir.types import Tile
 
 Label = Callable[[Node], Hashable]
 #: A node with more users of one kind than this says too little about which is which.
@@ -29,6 +30,7 @@ def match(a: Graph, b: Graph) -> dict[Node, Node]:
     for label in (_exact, _loose):
         matcher.pair_by(_colours(a, b, label, matcher.partners).__getitem__)
     matcher.spread()
+    matcher.bridge()
     for label in (_exact, _loose):
         matcher.pair_by(label)
         matcher.spread()
@@ -102,6 +104,31 @@ class _Matcher:
                     self._pair(x, y)
                     self.spread()
 
+    def bridge(self) -> None:
+        """Pair nodes of one kind that lie between the same pairs, with others in the way."""
+        above, below = self._nearest(downwards=True), self._nearest(downwards=False)
+        found = [
+            (len(above[x] ^ above[y]) + len(below[x] ^ below[y]), x, y)
+            for ours, theirs in self._classes(_loose)
+            if max(len(ours), len(theirs)) <= _MOST_CANDIDATES
+            for x, y in itertools.product(ours, theirs)
+            if above[x] & above[y] and below[x] & below[y] and _has_tiles(x) and _has_tiles(y)
+        ]
+        for _, x, y in sorted(found, key=lambda each: each[0]):
+            if x not in self.partners and y not in self.partners:
+                self._pair(x, y)
+                self.spread()
+
+    def _nearest(self, *, downwards: bool) -> dict[Node, set[int]]:
+        """For each open node, the first pairs on its ways up, or down. Pairs go by number."""
+        found: dict[Node, set[int]] = defaultdict(set)
+        for graph in self._graphs:
+            for node in filter(self._is_open, graph.nodes[:: 1 if downwards else -1]):
+                for other in node.sources() if downwards else (user for _, user in node.users):
+                    partner = self.partners.get(other)
+                    found[node] |= {min(id(other), id(partner))} if partner else found[other]
+        return found
+
     def spread(self) -> None:
         queue: list[tuple[float, int, int, int, Node, Node]] = []
         serial = itertools.count()
@@ -150,12 +177,27 @@ class _Matcher:
             is_used_alike = any(direction == "user" for direction, _ in shared)
             is_computed = x.is_pure and y.is_pure and x.types == y.types
             return 0.1 if inputs and is_used_alike and is_computed else 0
-        literals = [
-            {(r, _exact(u.node)) for r, u, _ in n.edges if u.node.is_literal} for n in (x, y)
-        ]
         waits = {self.partners.get(each.node) for each in x.waits} == {w.node for w in y.waits}
-        likeness = (x.types == y.types) + (x.attributes == y.attributes) + waits
-        return len(shared) + (likeness + (literals[0] == literals[1])) / 5 + 0.2
+        likeness = [waits, *(feature(x) == feature(y) for feature in (_exact, _literals, _future))]
+        return len(shared) + (1 + sum(likeness)) / 5
+
+
+def _literals(node: Node) -> Hashable:
+    return frozenset((role, _exact(use.node)) for role, use, _ in node.edges if use.node.is_literal)
+
+
+def _future(node: Node) -> Hashable:
+    """The kinds of its users, and of theirs."""
+    return frozenset(
+        (user.name, frozenset(each.name for _, each in user.users[:_MOST_CANDIDATES]))
+        for _, user in node.users
+    )
+
+
+def _has_tiles(node: Node) -> bool:
+    """Scalar arithmetic is too much alike to be paired from afar."""
+    types = (*node.types, *(edge.use.type for edge in node.edges))
+    return any(isinstance(kind, Tile) and kind.count > 1 for kind in types)
 
 
 def _neighbours(node: Node) -> Iterator[tuple[tuple[str, Hashable], Node]]:

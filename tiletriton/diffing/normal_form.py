@@ -1,7 +1,8 @@
 """Builds a kernel's graph, and leaves out what front ends differ in to no effect.
 
-Equal pure ops are one node, and unused ones none. Assumptions become facts about values, and
-tokens the order that they give. Each value that a loop carries is a node, so theirs have no order.
+Equal pure ops are one node; unused ones, and reshapes of unit axes, are none. Assumptions become
+facts about values, and tokens the order that they give. Each value that a loop carries is a node,
+so those have no order.
 """
 
 from __future__ import annotations
@@ -10,12 +11,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tiletriton.analysis.contiguity import long_axes, only_moves_unit_axes
 from tiletriton.diffing.graph import EITHER, INSIDE, PARAMETER, UNLESS, Edge, Graph, Node, Use
 from tiletriton.diffing.tokens import Tokens
-from tiletriton.ir.core import Block, Bounded, DivBy, Function, Module, Op, Value
+from tiletriton.ir.core import Block, Bounded, DivBy, Function, Module, Op, Value, expect
 from tiletriton.ir.literals import spell
 from tiletriton.ir.traits import Trait
-from tiletriton.ir.types import INDEX, TensorView, Type
+from tiletriton.ir.types import INDEX, TensorView, Tile, Type
+
+#: `a > b` is written `b < a`.
+_MIRRORED = {"gt": "lt", "ge": "le"}
 
 
 def graph_of(module: Module, function: Function) -> Graph:
@@ -131,7 +136,7 @@ class _Builder:
                     lasts = [each.operands["values"][n] for each in onward]
                     self.tokens.follow(result, [starts[n], *lasts])
                 else:
-                    self.part("result", result, op, Edge("last", self._uses[value]))
+                    self.part("last", result, op, Edge("value", self._uses[value]))
         else:
             self._results(op, node, dict(_numbered("break", breaks)))
         return [each for each in exits if each.name == "return"]
@@ -187,13 +192,16 @@ class _Builder:
         return self._shared[key]
 
     def _edges(self, op: Op) -> Iterator[Edge]:
-        for group, values in op.operands.items():
+        groups, predicate = op.operands, op.attributes.get("predicate")
+        if predicate in _MIRRORED:
+            groups = {"lhs": groups["rhs"], "rhs": groups["lhs"]}
+        for group, values in groups.items():
             uses = [self._uses[value] for value in values if not value.is_token]
             if group in ("shape", "strides") and isinstance(kind := op.result.type, TensorView):
                 dynamic, sizes = iter(uses), getattr(kind, group)
                 uses = [next(dynamic) if n is None else self._literal(str(n), INDEX) for n in sizes]
             if op.spec.operands[group].kind == "operand":
-                role = EITHER if op.has(Trait.COMMUTATIVE) else group
+                role = EITHER if op.has(Trait.COMMUTATIVE) or predicate in ("eq", "ne") else group
                 yield from (Edge(role, use) for use in uses)
             else:
                 yield from (Edge(f"{group}[{n}]", use) for n, use in enumerate(uses))
@@ -216,16 +224,15 @@ class _Builder:
         source = self._uses[op.operand("source")]
         if source.node.is_literal:
             return self._literal(source.node.attributes["value"], op.result.type)
-        if (
-            source.type != op.result.type
-            and source.node.name == op.name
-            and not source.node.assumed
-        ):
-            source = source.node.edges[0].use
-            if source.type != op.result.type:
-                node = Node(op.name, (op.result.type,), {}, [Edge("source", source)], is_pure=True)
-                return Use(self._share(node, op))
-        return source if source.type == op.result.type else None
+        if op.operand("source").type == op.result.type or only_moves_unit_axes(op):
+            return source
+        if not op.name == source.node.name == "reshape" or source.node.attributes:
+            return None
+        first = source.node.edges[0]
+        shapes = (expect(Tile, kind).shape for kind in (first.use.type, op.result.type))
+        if len({tuple(size for size in shape if size > 1) for shape in shapes}) == 1:
+            return first.use
+        return Use(self._share(Node(op.name, (op.result.type,), {}, [first], is_pure=True), op))
 
     def _assume(self, op: Op, use: Use) -> None:
         """The strongest of each kind stays."""
@@ -258,6 +265,12 @@ def _attributes(op: Op) -> dict[str, Any]:
     found = dict(op.attributes)
     if op.name == "constant":
         found["value"] = _spelled(found["value"], op.result)
+    if op.name in ("broadcast", "extract", "insert", "print_tko"):
+        # Only to these does it matter where an operand's unit axes are, which no node says.
+        tiles = (value.tile.shape for value in op.inputs if not value.is_token)
+        found["axes"] = tuple(axis for shape in tiles for axis in long_axes(shape)) or None
+    if "predicate" in found:
+        found["predicate"] = _MIRRORED.get(found["predicate"], found["predicate"])
     if op.has(Trait.COMBINER):
         pairs = zip(found["identities"], op.results, strict=True)
         found["identities"] = ", ".join(_spelled([bits], value) for bits, value in pairs)

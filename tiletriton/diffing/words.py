@@ -29,7 +29,7 @@ def line(place: Location | None) -> str:
 def title(node: Node) -> str:
     if node.name == PARAMETER:
         return f"parameter {node.attributes['position']}"
-    return "carried value" if node.name == "carried" else node.name
+    return f"{node.name} value" if node.name in ("carried", "last") else node.name
 
 
 def operand(use: Use, *, typed: bool = False) -> str:
