@@ -112,6 +112,11 @@ def show(x):
 
 
 @ct.kernel
+def show_too_much(x):
+    ct.print(ct.load(x, 0, 1 << 17))
+
+
+@ct.kernel
 def check(x):
     ct.assert_(ct.load(x, (ct.bid(0), 0), (16, 64)) > 0, "100% positive")
 

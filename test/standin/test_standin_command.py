@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import freestanding as f
+import numpy as np
 import pytest
 from cuda.tile import _bytecode as bc
 from cuda.tile._compile import _parse_tileir_stderr
@@ -100,11 +101,11 @@ def test_refusals(line, status, words):
 
 
 def test_cutile_python_finds_the_line_in_an_error():
-    Path("IN").write_bytes(f.matmul_bytecode(2048, 1024))
+    Path("IN").write_bytes(f.bytecode_of(f.show_too_much, np.ones(4)))
     outcome = call("IN --gpu-name sm_90")
     message, place = _parse_tileir_stderr(outcome.errors)
     assert (outcome.status, place.filename) == (5, f.__file__)
-    assert message.startswith("tile<2048x1024xf32> has more than")
+    assert message == "in a cubin, one print is limited to 65536 elements"
 
 
 def test_too_much_shared_memory_is_in_the_words_that_triton_looks_for():

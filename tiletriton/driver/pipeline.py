@@ -16,7 +16,7 @@ from tiletriton.base.options import LEAST_MAX_K, Options
 from tiletriton.base.targets import Target
 from tiletriton.driver.job import Job
 from tiletriton.driver.setbacks import setback
-from tiletriton.ir.reader import read
+from tiletriton.ir.loader import load
 from tiletriton.passes.canonical.early_exits import remove_early_exits
 from tiletriton.passes.canonical.slice_dots import deepest_dot
 from tiletriton.passes.manager import PassManager
@@ -32,14 +32,14 @@ MAX_SPILL = 2
 
 
 def read_interface(bytecode: bytes, name: str | None) -> Interface:
-    function = read(bytecode).entry(name)
+    function = load(bytecode).entry(name)
     remove_early_exits(function)
     return interface(Analyses(function))
 
 
 def read_unit(job: Job) -> Unit:
     """The kernel as the front end wrote it, with what is known of its arguments."""
-    module = read(job.bytecode)
+    module = load(job.bytecode)
     function = module.entry(job.name)
     module.functions, function.name = [function], job.name or function.name
     function.facts, function.small_arrays = job.specialization

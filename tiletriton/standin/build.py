@@ -54,7 +54,7 @@ def _compile(
         return attempts[0]
 
     # The front end chooses the grid, and passes no tensor maps.
-    options = Options(persistent=False, tma=False, num_ctas=None if target.clusters else 1)
+    options = Options(persistent=False, tma=False)
     try:
         pipeline.build(Job(bytecode, function.name, stated(function), target, options), attempt)
     except TileTritonError as error:

@@ -107,9 +107,10 @@ def _assert(cx: Context, op: ir.Op) -> None:
     _run(
         cx,
         f"""setp.eq.u32 p, $1, {_NO_POSITION}; @p bra done;
-        wait: atom.global.exch.b32 n, [$2], 1; setp.ne.u32 p, n, 0;
-        @p nanosleep.u32 1000000; @p bra wait;
-        {" ".join(stores)} cvta.global.u64 text, $3; cvta.global.u64 words, $4; {_CALL} trap;""",
+        atom.global.exch.b32 n, [$2], 1; setp.ne.u32 p, n, 0; @p bra wait;
+        {" ".join(stores)} cvta.global.u64 text, $3; cvta.global.u64 words, $4; {_CALL} trap;
+        wait: nanosleep.u32 1000000; ld.volatile.global.b32 n, [$2];
+        setp.ne.u32 p, n, 0; @p bra wait;""",
         position,
         cx.static("failures", bytes(4), "i32"),
         cx.static(text, text, "i8"),
