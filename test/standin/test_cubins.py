@@ -9,13 +9,17 @@ import numpy as np
 import processes
 import pytest
 from assembler import module
-from cuda.tile._bytecode import DivBy
+from cuda.tile._bytecode import DivBy, PaddingValue
 from specimens import FAMILIES, specimen
 
 import tiletriton
 from tiletriton.backends.triton.assembler import disassemble
+from tiletriton.base.options import Options
+from tiletriton.driver import stages
+from tiletriton.driver.job import Job
 from tiletriton.driver.stated import stated
 from tiletriton.ir.parser import parse_module
+from tiletriton.ir.reader import read
 from tiletriton.tuning import tileiras
 
 PARAMETER, THREADS, BLOCKS_ARE_CLUSTERS = 0x17, 0x10, 0x5B
@@ -100,6 +104,20 @@ def test_only_stated_alignment_widens_a_load():
 
     assert has_wide_loads(16)
     assert not has_wide_loads(4)
+
+
+@pytest.mark.parametrize(("columns", "mask"), [(None, "[false, true]"), (48, "[false, false]")])
+def test_a_claim_to_be_inside_is_checked_where_that_is_cheap(columns, mask):
+    with module("*f32", "i32") as k:
+        pointer, n = k.parameters
+        kind = k.tensor("f32", (None, columns), (64, 1))
+        tensor = k.MakeTensorView(kind, pointer, [n] * (1 if columns else 2))
+        tiles = k.types.partition_view((8, 32), kind, (0, 1), PaddingValue.Missing)
+        view, zeros = k.MakePartitionView(tiles, tensor), k.constant("8x32xf32", 0)
+        k.StoreViewTko("token", zeros, view, [n, n], inbounds=[True, True])
+    facts = stated(read(k.bytecode).entry())
+    job = Job(k.bytecode, None, facts, f.HOPPER.freestanding(), Options())
+    assert f"inbounds={mask}" in stages.render(job, "structured", "prove-bounds")
 
 
 def test_an_assumption_counts_only_if_every_use_leads_to_it():
