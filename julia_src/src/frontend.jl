@@ -86,6 +86,21 @@ end
 
 python_parameters(wrapper::Py) = to_python(parameter_names(pyjlvalue(wrapper)))
 
+"The function of a numbered type, unless it has captured something."
+function python_function(number::Py)
+    T = NUMBERED_TYPES[pyconvert(Int, number)]
+    return Base.issingletontype(T) ? Py(T.instance) : pybuiltins.None
+end
+
+"How many leaves a numbered type has, and its dtype and value if it is a constant number."
+function python_contents(number::Py)
+    T = NUMBERED_TYPES[pyconvert(Int, number)]
+    value = T <: ct.Constant ? T()[] : nothing
+    is_number = value isa Union{Bool,Base.BitInteger64,Base.IEEEFloat}
+    constant = is_number ? (dtype_name(typeof(value)), value) : nothing
+    return pytuple((length(leaves(Any[T])), constant))
+end
+
 "An exception's message, whether the arguments are at fault, and the kernel's file and line."
 function python_explain(wrapper::Py)
     error = pyconvert(Any, wrapper)
@@ -127,7 +142,8 @@ end
 function python_interface()
     functions = pydict()
     for f in Any[python_bytecode, python_flatten, python_constant, python_location, python_parameters,
-                 python_explain, python_stream, python_world, python_include]
+                 python_explain, python_stream, python_world, python_include, python_function,
+                 python_contents]
         functions[chopprefix(String(nameof(f)), "python_")] = pyfunc(Callback(f))
     end
     return functions

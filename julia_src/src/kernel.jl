@@ -57,7 +57,7 @@ function back_end_kernel(@nospecialize(f), types::Vector{Any}, options::Dict{Sym
         translation = translate(f, arguments, Job(codegen, false))
         get!(translation.kernels, options) do
             source = python(identity, "JuliaBytecode", translation.bytecode, layout(types),
-                            labels(f, types), python_options(options))
+                            labels(f, types), python_options(options), Int[type_number(T) for T in types])
             BackEndKernel(source, codegen, address_positions(types))
         end::BackEndKernel
     end
@@ -104,7 +104,8 @@ end
     code_triton(f, argtypes; stage=:ttir, target, options...) -> String
 
 The code that a launch would run. This needs no GPU. `stage` is `:structured`, `:ttir`, `:ttgir` or
-`:llir`, then `:ptx` or `:sass` for NVIDIA and `:amdgcn` for AMD.
+`:llir`, then `:ptx` or `:sass` for NVIDIA and `:amdgcn` for AMD. The stage `:triton` is a Python
+module of `@triton.jit` source.
 """
 function code_triton(@nospecialize(f), @nospecialize(argtypes); stage=:ttir, options...)
     kernel = described_kernel(f, argtypes, Dict{Symbol,Any}(options))

@@ -27,6 +27,7 @@ from tiletriton.frontends.julia_arguments import (
     unpack_words,
     untag,
 )
+from tiletriton.frontends.julia_constants import with_constants
 from tiletriton.frontends.julia_installation import require_same_source
 from tiletriton.frontends.source import Source
 from tiletriton.ir.printer import print_module
@@ -52,9 +53,16 @@ class JuliaBytecode(Source):
     """
 
     def __init__(
-        self, bytecode: bytes, layout: str, labels: Sequence[str], options: dict[str, Any]
+        self,
+        bytecode: bytes,
+        layout: str,
+        labels: Sequence[str],
+        options: dict[str, Any],
+        types: bytes,
     ) -> None:
-        """`labels` say what to call each leaf of `layout` in a message."""
+        """`labels` say what to call each leaf of `layout` in a message. `types` holds the
+        numbers that frontend.jl has for the function's type and for its arguments'."""
+        self._types = memoryview(types).cast("q").tolist()
         self._bytecode, self._layout, self._labels, self.options = bytecode, layout, labels, options
         #: The bytecode for arrays that overlap, once Julia has been asked for it.
         self.for_aliases: bytes | None = None
@@ -72,6 +80,9 @@ class JuliaBytecode(Source):
     def declare(self, call: Call) -> Signature:
         *values, seed = map(declare_unpacked, leaves(call.nodes))
         return Signature((TupleParameter(tuple(values)), seed))
+
+    def as_written(self, call: Call) -> tuple[Source, Call]:
+        return with_constants(self._types, call)
 
     def bytecode(self, signature: Signature, target: targets.Target) -> bytes:
         if not has_aliases(signature):
