@@ -32,10 +32,12 @@ def double(x, y, rows: Size, columns: Size):
 
 
 @ct.kernel
-def normalize(x, y, rows: Size, columns: Size):
-    tile = ct.load(x, (ct.bid(0), 0), (rows, columns))
-    tile -= ct.sum(tile, 1, keepdims=True) / columns
-    ct.store(y, (ct.bid(0), 0), tile * ct.rsqrt(ct.sum(tile * tile, 1, keepdims=True) + 1e-5))
+def running_sums(x, y, rows: Size, columns: Size):
+    before = ct.zeros((rows, 1), ct.float32)
+    for k in range(ct.num_tiles(x, 1, (rows, columns))):
+        tile = ct.load(x, (ct.bid(0), k), (rows, columns))
+        ct.store(y, (ct.bid(0), k), ct.cumsum(tile, 1) + before)
+        before += ct.sum(tile, 1, keepdims=True)
 
 
 @ct.kernel
@@ -104,7 +106,7 @@ def _vector(kernel, size, tile, result, flag):
     )
 
 
-GOOD, SQUARE, WIDE = (128, 128, 64), (4096, 16384), (1024, 65536)
+GOOD, WIDE = (128, 128, 64), (1024, 65536)
 CASES = {
     "float32 operands": Case(
         "f32-dot",
@@ -148,17 +150,17 @@ CASES = {
         _doubling("float32", (1, 16)),
         _doubling("float32", (1, 1024)),
     ),
-    "a tile of 512 KiB": Case(
+    "a tile of 256 KiB": Case(
         "spills",
         "tile = ct.load",
-        _by_rows(normalize, SQUARE, SQUARE, (8, 16384)),
-        _by_rows(normalize, SQUARE, SQUARE, (1, 16384)),
+        _by_rows(running_sums, WIDE, WIDE, (1, 65536)),
+        _by_rows(running_sums, WIDE, WIDE, (1, 4096)),
     ),
     "16 blocks": Case(
         "few-blocks",
         "sums = ct.zeros",
-        _by_rows(row_sums, WIDE, WIDE[:1], (64, 128)),
-        _by_rows(row_sums, WIDE, WIDE[:1], (2, 4096)),
+        _by_rows(row_sums, (16, 1 << 22), (16,), (1, 4096)),
+        _by_rows(row_sums, WIDE, WIDE[:1], (1, 4096)),
     ),
     "float64 inside": Case(
         "f64",

@@ -20,7 +20,7 @@ def launch(kernel, grid, *args, dependent=False, **options):
     dispatcher = dispatcher_for(kernel, options)
     call = dispatcher._source.read(args)
     chip = device_for(call).target
-    job, _, bound, *_ = dispatcher.translate(call, chip or options["target"])
+    job, _, bound, _ = dispatcher.translate(call, chip or options["target"])
     try:
         made = port(dispatcher._source, call, job)
     except tiletriton.UnsupportedError as error:

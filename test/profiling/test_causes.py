@@ -17,7 +17,7 @@ EACH_CASE = pytest.mark.parametrize("case", planted.CASES.values(), ids=list(pla
 
 
 def subject_of(kernel, grid, args, target="sm_90"):
-    example = dispatcher_for(kernel, {"target": target}).describe(args)
+    example = dispatcher_for(kernel, {"target": target, "grid": grid}).describe(args)
     values = example.signature.bind(example.call).values
     return Subject(Code(example.job), CARDS[target], values, example.names, (*grid, 1, 1)[:3])
 

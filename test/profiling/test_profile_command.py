@@ -55,7 +55,7 @@ class Page(HTMLParser):
 def test_with_no_gpu(tmp_path, target, load):
     output, kernel, html = run(tmp_path, "--cpu", "--no-run", "--target", target)
     assert output.startswith("copied False\nNothing was timed.")
-    assert re.search(r"^copy +3 +[\d.]+ +bandwidth +\d+%, limited by", output, re.M)
+    assert re.search(r"^copy +3 +[\d.,]+ +[\d.]+ +\w.* \d+%, limited by", output, re.M)
     assert f"1. {NAME}:6, 7: the " in output
     assert output.count("Cure: let each tile") == 1
     assert (kernel["calls"], kernel["microseconds"]) == (3, None)

@@ -13,12 +13,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tiletriton.abi.arguments import Flat
+from tiletriton.abi.interface import Interface
 from tiletriton.backends.triton.assembler import disassemble
 from tiletriton.base.codec import replace_file
 from tiletriton.base.errors import ArgumentError, DeviceError, FileError
 from tiletriton.dispatch.observers import Launch, Observer
 from tiletriton.driver.job import Job
+from tiletriton.driver.pipeline import read_interface
 from tiletriton.harness import program
 from tiletriton.profiling import nsight, text
 from tiletriton.profiling.page import as_html
@@ -44,55 +45,50 @@ class Profiler(Observer):
 
     def __init__(self, settings: dict[str, bool], ledger: str) -> None:
         super().__init__(settings, ledger)
-        self._codes: dict[Job, Code] = {}
+        self._interfaces: dict[Job, Interface] = {}
         self._keys: dict[object, str] = {}
 
     def observe(self, launch: Launch, proceed: Callable[[], None]) -> None:
-        kernel, values, grid, _ = launch
-        identity = kernel.job, grid, *launch.shapes, *self._integers(kernel.job, values)
+        job = launch.variant.job
+        start: Callable[[], None] = (lambda: None) if self.settings["no_run"] else proceed
+        if job not in self._interfaces:
+            self._interfaces[job] = read_interface(job.bytecode, job.name)
+        pairs = zip(launch.values, self._interfaces[job].formals, strict=True)
+        # Only those numbers decide how much work there is. A seed or a scale does not.
+        counts = [x for x, formal in pairs if formal.bounds_a_loop and isinstance(x, int)]
+        identity = job, launch.grid, *launch.shapes, *counts
         if identity in self._keys:
             self.record({"key": self._keys[identity]})
-            return None if self.settings["no_run"] else proceed()
-        self._keys[identity] = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
-        return self._profile(self._keys[identity], launch, proceed)
+            start()
+        else:
+            self._keys[identity] = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+            self._profile({"key": self._keys[identity]}, launch, start)
 
-    def _integers(self, job: Job, values: Sequence[Flat]) -> list[Flat]:
-        """Those that decide how much work there is. A seed or a scale does not."""
-        if job not in self._codes:
-            self._codes[job] = Code(job)
-        return [values[n] for n in self._codes[job].controls if isinstance(values[n], int)]
-
-    def _profile(self, key: str, launch: Launch, proceed: Callable[[], None]) -> None:
+    def _profile(self, record: dict[str, Any], launch: Launch, start: Callable[[], None]) -> None:
         (kernel, values, grid, stream), settings = launch, self.settings
-        code, device, bench = (
-            self._codes[kernel.job],
-            kernel.device,
+        gpu = kernel.device if isinstance(kernel.device, Gpu) else None
+        card = profiler.card_of(gpu, kernel.job.target)
+        code = Code(kernel.job if gpu else profiler.sized(kernel.job, card, values, grid))
+        subject = Subject(code, card, values, kernel.names, grid, is_on_card=bool(gpu))
+        profile, bench = (
+            profiler.describe(kernel.name, subject, grid),
             workbench(kernel.device, stream),
         )
-        card = profiler.card_of(device, kernel.job.target)
-        subject = Subject(
-            code, card, values, kernel.names, grid, is_on_card=isinstance(device, Gpu)
-        )
-        profile = profiler.describe(kernel.name, subject, grid)
-        record: dict[str, Any] = {"key": key}
         if settings["listings"]:
             record["listing"] = (
                 disassemble(code.binary.image) if code.target.capability else code.text
             )
         try:
-            if isinstance(device, Gpu) and not bench.is_capturing():
-                profile.microseconds = profiler.time_on_copies(
-                    kernel.job, code, bench, values, grid
-                )
-                if settings["ncu"]:
-                    record["counted"] = [os.getpid(), code.program.name]
-                    return _counted(device, proceed)
-                if profile.microseconds is None and not settings["no_run"]:
-                    profile.microseconds = device.time(
-                        lambda _: proceed(), stream, flush_cache=True
-                    )
-                    return None
-            return None if settings["no_run"] else proceed()
+            if gpu is None or bench.is_capturing():
+                return start()
+            profile.microseconds = profiler.time_on_copies(kernel.job, code, bench, values, grid)
+            if settings["ncu"]:
+                record["counted"] = [os.getpid(), code.program.name]
+                _counted(gpu, start)
+            elif profile.microseconds is None and not settings["no_run"]:
+                profile.microseconds = gpu.time(lambda _: start(), stream, flush_cache=True)
+            else:
+                start()
         finally:
             self.record(record | {"profile": asdict(profile)})
 

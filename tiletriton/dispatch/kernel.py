@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from tiletriton.abi.kernel import Binary, Estimate, Program
+from tiletriton.base.errors import CompileError
 from tiletriton.base.forking import COMPILING
 from tiletriton.base.listing import Listing
 from tiletriton.dispatch.dispatcher import Dispatcher
@@ -51,7 +53,10 @@ class Report:
             f"{self.registers} registers, {self.spilled_bytes} bytes spilled, "
             f"{self.shared_memory} bytes of shared memory"
         )
-        causes = (f"{n}. {each}".replace("\n", "\n     ") for n, each in enumerate(self.causes, 1))
+        causes = []
+        # A process may have a warm cache and no compiler.
+        with contextlib.suppress(CompileError):
+            causes = [f"{n}. {x}".replace("\n", "\n     ") for n, x in enumerate(self.causes, 1)]
         lines = [
             title,
             options,

@@ -27,6 +27,7 @@ class Compiled(NamedTuple):
 
 # A key covers the source, so these formats need no history.
 _PROGRAM, _BINARY = Format("program", 1, Program), Format("binary", 1, Compiled)
+_TEXT = Format("binary", 1, str)
 _memory: LRUCache[Any] = LRUCache(256)
 
 
@@ -73,6 +74,13 @@ def build(job: Job, *, isolated: bool = False) -> Compiled:
         # What a fallback leaves open, the model has chosen again by the sizes.
         return _cached(_BINARY, (job,), make)
     return Compiled(replace(program, estimate=first.estimate), binary)
+
+
+def assembly(job: Job) -> str:
+    """The PTX or AMDGCN of the job's binary."""
+    program = build(job).program
+    key = (job.of_any_size(), program.options, "assembly")
+    return _cached(_TEXT, key, lambda: _run(stages.assembly, job, program))
 
 
 def kernel_for(job: Job, *, needs_binary: bool, isolated: bool = False) -> CompiledKernel:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tiletriton.abi.kernel import Binary, Fact
+from tiletriton.abi.kernel import Fact
 from tiletriton.abi.parameters import Binding, ConstantParameter
 from tiletriton.backends.source.arguments import Argument, arguments_of
 from tiletriton.backends.source.constants import Probe, is_alike, name_constants
 from tiletriton.backends.source.module import Port, write_module
+from tiletriton.base.cards import occupancy
 from tiletriton.base.errors import TileTritonError
 from tiletriton.base.forking import COMPILING
-from tiletriton.base.targets import Target
 from tiletriton.driver import cache, pipeline
 from tiletriton.driver.job import Job
-from tiletriton.ir.control import is_innermost
 from tiletriton.ir.core import Bounded, Op, Value
 from tiletriton.ir.reader import read
 from tiletriton.ir.traits import Trait
@@ -42,7 +41,9 @@ def port(job: Job, bindings: Sequence[Binding], retranslate: Retranslate) -> Por
         facts = tuple(slot.fact for each in arguments for slot in each.slots)
         unit.function.facts = facts + (Fact(),) * (len(measured) - len(facts))
         pipeline.run_passes(unit, manager := _Passes())
-        resident = _resident(binary, job.target)
+        resident = occupancy(
+            job.target, binary.threads, binary.registers, binary.shared_memory
+        ).blocks
         return write_module(unit, arguments, measured, manager.unrolled, resident)
 
 
@@ -74,7 +75,6 @@ class _Passes(PassManager):
     def run(self, passes: Mapping[str, Pass], unit: Unit) -> None:
         own: dict[str, Pass] = {
             "unroll": self._ask_to_unroll,
-            "prefetch": _ask_to_pipeline,
             "persistent": _make_persistent,
         }
         # The rules share values and order the blocks by themselves.
@@ -86,15 +86,6 @@ class _Passes(PassManager):
             if len(trips := trips_to_unroll(unit.analyses, loop) or ()) > 1:
                 self.unrolled[loop] = len(trips)
         return False
-
-
-def _ask_to_pipeline(unit: Unit) -> bool:
-    body, stages = unit.function.body, unit.schedule.stages
-    if stages == 1 or body.find(Trait.DOT):
-        return False
-    for loop in filter(is_innermost, body.find(Trait.COUNTED)):
-        loop.attributes["stages"] = stages
-    return True
 
 
 def _make_persistent(unit: Unit) -> bool:
@@ -114,8 +105,3 @@ def _assume_results(unit: Unit, name: str, least: int) -> None:
             op.results[place], bounds = Value(value.type, op), {"predicate": Bounded(least, None)}
             emit.op("assume", [value.type], bounds, source=op.results[place]).adopt([value])
     unit.analyses.clear()
-
-
-def _resident(binary: Binary, target: Target) -> int:
-    by_registers = target.register_file // (binary.threads * max(binary.registers, 1))
-    return max(min(by_registers, target.shared_memory // max(binary.shared_memory, 1), 8), 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tiletriton.abi.kernel import Program
 from tiletriton.base.errors import ArgumentError
 from tiletriton.driver import pipeline
 from tiletriton.driver.job import Job
@@ -64,3 +65,9 @@ def timings(job: Job) -> dict[str, float]:
     with manager.timing("Triton"):
         Compilation(program, job.target).binary()
     return manager.seconds
+
+
+def assembly(job: Job, program: Program) -> str:
+    from tiletriton.backends.triton.compilation import Compilation
+
+    return Compilation(program, job.target).text(job.target.vendor.assembly_stages[0])

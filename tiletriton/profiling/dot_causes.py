@@ -96,7 +96,7 @@ def _transposed(subject: Subject, op: Op) -> Iterator[Cause]:
                 f"{array} is not contiguous along K, and an mma of {number} needs that, "
                 "so each tile is transposed through registers",
                 "store each operand with K as its contiguous axis",
-                subject.seconds_of(op) * (3 if number.size == 1 else 1),
+                subject.seconds_of(op) * (1 if number.is_float else 3),
             )
 
 

@@ -36,6 +36,9 @@ class LaunchProfile:
     #: What the two would take at the card's peak.
     dot_microseconds: float
     memory_microseconds: float
+    #: The cost model's time for one launch, and the resource that it takes for the limit.
+    estimated_microseconds: float
+    limit: str
     causes: list[Cause]
     calls: int = 0
     #: Of one launch. None if it was not timed.
@@ -54,10 +57,8 @@ class LaunchProfile:
 
     @property
     def cost(self) -> float:
-        """The microseconds of all calls. Without a time, the roofline with the causes added."""
-        least = max(self.dot_microseconds, self.memory_microseconds, 1)
-        guess = least / max(1 - sum(each.weight for each in self.causes), 0.01)
-        return self.calls * (self.microseconds or guess)
+        """The microseconds of all calls."""
+        return self.calls * (self.microseconds or self.estimated_microseconds or 1)
 
 
 @dataclass

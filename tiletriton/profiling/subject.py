@@ -11,12 +11,10 @@ from functools import cached_property
 from tiletriton.abi.arguments import Flat, arrays_in
 from tiletriton.abi.grid import Grid
 from tiletriton.analysis.effects import Origins
-from tiletriton.backends.triton.compilation import Compilation
 from tiletriton.base.cards import Card, occupancy
 from tiletriton.base.forking import COMPILING
 from tiletriton.driver import cache, pipeline
 from tiletriton.driver.job import Job
-from tiletriton.ir.control import controls
 from tiletriton.ir.core import Op
 from tiletriton.ir.traits import Trait
 from tiletriton.passes.manager import PassManager
@@ -35,14 +33,9 @@ class Code:
         self.target, (self.program, self.binary) = job.target, cache.build(job)
         with COMPILING:
             self.unit = pipeline.read_unit(replace(job, options=self.program.options))
-            PassManager().run(CANONICAL, self.unit)
-        self.text = Compilation(self.program, job.target).text(job.target.vendor.assembly_stages[0])
-        body, origins = self.unit.function.body, self.unit.analyses[Origins]
-        deciding = (
-            x for op in body.find(Trait.COUNTED) + body.find(Trait.BRANCH) for x in controls(op)
-        )
-        #: Positions of the arguments that its loops and branches depend on.
-        self.controls = sorted({n for value in deciding for n in origins.of_data(value)})
+            # As the user wrote it, before tiles are divided and turned.
+            PassManager(last="simplify").run(CANONICAL, self.unit)
+        self.text = cache.assembly(job)
         self.assembly, binary = Assembly(self.text), self.binary
         self.occupancy = occupancy(
             job.target, binary.threads, binary.registers, binary.shared_memory

@@ -22,27 +22,30 @@ def heading(kernels: Sequence[KernelProfile]) -> str:
     first = kernels[0].first
     if any(each.microseconds for each in kernels):
         return f"Timed on {first.card} ({first.target})."
-    return f"Nothing was timed. The peaks are those of {first.card} ({first.target})."
+    return f"Nothing was timed. The estimates are for {first.card} ({first.target})."
 
 
 def table(kernels: Sequence[KernelProfile]) -> list[tuple[str, ...]]:
-    rows = [("Kernel", "Calls", "µs", "µs at peak", "Share of peak", "Occupancy")]
-    for each in kernels:
-        first, part, time = each.first, each.share_of_peak, each.microseconds
-        about = "" if all(x.is_exact for x in each.launches) else "~"
-        rows.append(
-            (
-                first.kernel,
-                f"{each.calls:,}",
-                "" if time is None else f"{time:,.1f}",
-                f"{about}{each.least_microseconds:,.1f}",
-                each.bound if part is None else f"{about}{part:.0%} of {each.bound}",
-                f"{first.occupancy:.0%}, limited by {first.occupancy_limit}",
-            )
-        )
-    if any(each.microseconds for each in kernels):
-        return list(rows)
-    return [(*row[:2], row[3], row[4].replace("Share of peak", "Bound by"), row[5]) for row in rows]
+    """With no times, the cost model's estimate and its limit take their place."""
+    is_timed = any(each.microseconds for each in kernels)
+    time, bound = ("µs", "Share of peak") if is_timed else ("Estimated µs", "Limited by")
+    heads = "Kernel", "Calls", time, "µs at peak", bound, "Occupancy"
+    return [heads, *(_row(each, is_timed=is_timed) for each in kernels)]
+
+
+def _row(kernel: KernelProfile, *, is_timed: bool) -> tuple[str, ...]:
+    first, about = kernel.first, "~" * any(not each.is_exact for each in kernel.launches)
+    time = bound = ""
+    if not is_timed:
+        estimate = float(f"{kernel.total('estimated_microseconds'):.2g}")
+        time = f"{estimate:,.0f}" if estimate >= 10 else f"{estimate:g}"
+        bound = first.limit.partition(",")[0]
+    elif kernel.microseconds:
+        time = f"{kernel.microseconds:,.1f}"
+        bound = f"{about}{kernel.share_of_peak:.0%} of {kernel.bound}"
+    least = f"{about}{kernel.least_microseconds:,.1f}"
+    occupancy = f"{first.occupancy:.0%}, limited by {first.occupancy_limit}"
+    return first.kernel, f"{kernel.calls:,}", time, least, bound, occupancy
 
 
 def near(place: Location) -> Location:
@@ -65,7 +68,7 @@ def as_text(kernels: Sequence[KernelProfile]) -> Iterator[str]:
         yield "The program launched no kernel."
         return
     rows = table(kernels)
-    yield from (heading(kernels), "", *aligned(rows, f"<{'>' * (len(rows[0]) - 3)}<<"))
+    yield from (heading(kernels), "", *aligned(rows, "<>>><<"))
     for each in kernels:
         if each.causes or each.first.counters:
             yield from ("", each.first.kernel)

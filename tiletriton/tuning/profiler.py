@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tiletriton.abi.arguments import Flat, arrays_in
 from tiletriton.abi.grid import Grid
 from tiletriton.abi.kernel import CompiledKernel
+from tiletriton.abi.sizes import Sizes, argument_classes, grid_class
 from tiletriton.base.cards import CARDS, Card
 from tiletriton.base.errors import DeviceError
 from tiletriton.base.targets import Target
 from tiletriton.driver.job import Job
+from tiletriton.driver.pipeline import read_interface
 from tiletriton.profiling.diagnosis import diagnose
 from tiletriton.profiling.records import LaunchProfile
 from tiletriton.profiling.subject import Code, Subject
-from tiletriton.runtime.device import Device
 from tiletriton.runtime.gpu import Gpu
 from tiletriton.tuning.accesses import accesses
 from tiletriton.tuning.sandbox import Sandbox
@@ -28,10 +30,10 @@ EFFORT = Effort(5, 25, 0.1)
 _CLOCK, _MEMORY_CLOCK, _BUS_WIDTH = 13, 36, 37
 
 
-def card_of(device: Device, target: Target) -> Card:
+def card_of(device: Gpu | None, target: Target) -> Card:
     """The GPU's own figures where it tells them. HIP's do not give the bandwidth."""
     card = CARDS[target.name]
-    if not isinstance(device, Gpu):
+    if device is None:
         return card
     name = device.properties["name"]
     card = card._replace(
@@ -70,8 +72,27 @@ def describe(name: str, subject: Subject, grid: Grid) -> LaunchProfile:
         is_exact=subject.is_exact,
         dot_microseconds=sum(map(subject.seconds_of, subject.dots)) * 1e6,
         memory_microseconds=subject.bytes / subject.card.bandwidth * 1e6,
+        estimated_microseconds=_estimated(subject),
+        limit=code.program.estimate.limit if code.program.estimate else "",
         causes=diagnose(subject),
     )
+
+
+def _estimated(subject: Subject) -> float:
+    """The model's figure is for a class of launches, and the last class stands for any more."""
+    program, least = subject.code.program, subject.least_seconds * 1e6
+    if program.estimate is None:
+        return least
+    crowd = subject.blocks * program.parts / subject.card.multiprocessors
+    scale = crowd / program.estimate.blocks if crowd > 1 else 1
+    return max(program.estimate.microseconds * scale, least)
+
+
+def sized(job: Job, card: Card, values: Sequence[Flat], grid: Grid) -> Job:
+    """The job that this card would have, where the CPU has stood in for it."""
+    interface = read_interface(job.bytecode, job.name)
+    blocks = grid_class(interface, grid, card.multiprocessors)
+    return replace(job, sizes=Sizes(argument_classes(interface, values), blocks))
 
 
 def time_on_copies(

@@ -68,15 +68,15 @@ def start_of(index, STEP: tl.constexpr):
     last: tl.constexpr = 2**31 // STEP - 1
     return tl.where((index >= 0) & (index < last), index, last).to(tl.int32) * STEP
 
-def longest_first(AXIS: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr):
+def longest_first(AXIS: tl.constexpr, ONE: tl.constexpr, TWO: tl.constexpr, PARTS: tl.constexpr):
     """The block's id along three axes, such that those with a high one along AXIS start first."""
-    block = tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)
-    block = block * tl.num_programs(0) + tl.program_id(0)
+    grid = tl.num_programs(0) // PARTS, tl.num_programs(1), tl.num_programs(2)
+    block = (tl.program_id(2) * grid[1] + tl.program_id(1)) * grid[0] + tl.program_id(0) // PARTS
     # A section takes a few lines along AXIS, so that its blocks still share the cache.
-    length, across = tl.num_programs(AXIS), tl.num_programs(FIRST)
+    length, across = grid[AXIS], grid[ONE]
     width = tl.maximum(1024 // length, 1)
     start, within = block // (width * length) * width, block % (width * length)
-    width = tl.minimum(width, across * tl.num_programs(SECOND) - start)
+    width = tl.minimum(width, across * grid[TWO] - start)
     line = start + within % width
     return length - 1 - within // width, line % across, line // across
 '''

@@ -59,7 +59,9 @@ class Launcher:
         ]
         formals += ["seed=None"] * self.takes_seed
         steps = [*self._checks(), *self._preparations(resident)]
-        grid = "(programs,)" if self._unit.schedule.persistent else "grid"
+        times = f"{self._unit.schedule.parts} * " * (self._unit.schedule.parts > 1)
+        grid = f"({times}grid[0], *grid[1:])" if times else "grid"
+        grid = f"({times}programs,)" if self._unit.schedule.persistent else grid
         return "\n".join(
             [
                 *bracketed(f"def {name}(", ["grid", *formals], "):", 0),
@@ -120,7 +122,9 @@ class Launcher:
             count = f"torch.cuda.get_device_properties({first}.device).multi_processor_count"
             yield "grid_x, grid_y, grid_z = (*grid, 1, 1)[:3]"
             yield f"programs = {count} if {first}.is_cuda else 1"
-            yield f"programs = min({f'{resident} * ' * (resident > 1)}programs, math.prod(grid))"
+            wave, parts = f"{resident} * " * (resident > 1) + "programs", self._unit.schedule.parts
+            wave = f"max({wave} // {parts}, 1)" if parts > 1 else wave
+            yield f"programs = min({wave}, math.prod(grid))"
 
     def _descriptor(self, descriptor: Descriptor) -> str:
         name = self._slots[descriptor.base].name
@@ -152,8 +156,6 @@ class Launcher:
     def _options(self) -> Iterator[str]:
         schedule, function = self._unit.schedule, self._unit.function
         yield from (f"num_warps={schedule.warps}", f"num_stages={schedule.stages}")
-        if schedule.ctas > 1:
-            yield f"num_ctas={schedule.ctas}"
         if schedule.max_registers and self._unit.target.vendor.inline_ptx:
             yield f"maxnreg={schedule.max_registers}"
         # Tile IR says where to fuse and where to flush, op by op.

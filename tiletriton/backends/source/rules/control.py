@@ -17,22 +17,26 @@ _PIDS = ("pid", "pid_y", "pid_z")
 
 @rule("get_tile_block_id", "get_num_tile_blocks")
 def _grid(cx: Context, op: Op) -> list[Held | None]:
+    """Along x, several neighbouring programs may share one block's work."""
+    schedule = cx.unit.schedule
+
     def query(axis: int) -> str:
+        share = f" // {schedule.parts}" * (axis == 0 and schedule.parts > 1)
         if op.name == "get_num_tile_blocks":
-            return cx.let(f"tl.num_programs({axis})", "blocks")
-        if cx.unit.schedule.longest_first is None or cx.unit.schedule.persistent:
-            return cx.let(f"tl.program_id({axis})", _PIDS[axis])
-        return _reordered(cx, cx.unit.schedule.longest_first, axis)
+            return cx.let(f"tl.num_programs({axis}){share}", "blocks")
+        if schedule.longest_first is None or schedule.persistent:
+            return cx.let(f"tl.program_id({axis}){share}", _PIDS[axis])
+        axes = [schedule.longest_first, *(n for n in range(3) if n != schedule.longest_first)]
+        found = cx.let(f"{cx.helper('longest_first')}{listed([*axes, schedule.parts])}", "ids")
+        return cx.let(f"{found}[{axes.index(axis)}]", _PIDS[axis])
 
     users = cx.graph.users
     return [Held(query(axis)) if users[x] else None for axis, x in enumerate(op.results)]
 
 
-def _reordered(cx: Context, growing: int, axis: int) -> str:
-    """The block id of the pass block-order."""
-    axes = [growing, *(n for n in range(3) if n != growing)]
-    found = cx.let(f"{cx.helper('longest_first')}{listed(axes)}", "ids")
-    return cx.let(f"{found}[{axes.index(axis)}]", _PIDS[axis])
+@rule("get_part")
+def _part(cx: Context, op: Op) -> Held:
+    return Held(cx.let(f"tl.program_id(0) % {cx.unit.schedule.parts}", "part", is_kept=True))
 
 
 @rule("implicit")

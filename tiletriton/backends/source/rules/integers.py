@@ -162,12 +162,14 @@ def _floored_remainder(cx: Context, select: Op) -> Op | None:
 
     condition, adjusted, remainder = select.inputs
     operands, both = parts(remainder, "remi"), parts(condition, "andi")
-    if not (operands and both and (signs := parts(both[0], "xori"))):
+    if not (operands and both):
         return None
+    # The pass simplify drops the divisor's test, where it knows the sign.
+    negative, *others = parts(both[0], "xori") or both[:1]
     is_idiom = (
         list(map(cx.get, parts(adjusted, "addi"))) == [cx.get(remainder), cx.get(operands[1])]
-        and tests(signs[0], "lt", remainder)
-        and tests(signs[1], "lt", operands[1])
+        and tests(negative, "lt", remainder)
+        and (tests(others[0], "lt", operands[1]) if others else cx.is_natural(operands[1]))
         and tests(both[1], "ne", remainder)
     )
     return remainder.op if is_idiom else None
