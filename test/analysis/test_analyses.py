@@ -32,6 +32,7 @@ from tiletriton.analysis.offsets import offsets_of, runs
 from tiletriton.analysis.parameters import interface
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.analysis.register_pressure import RegisterPressure
+from tiletriton.analysis.sharing import sharing_order
 from tiletriton.analysis.trends import Trends
 from tiletriton.analysis.uniformity import Uniformity
 from tiletriton.analysis.width import access_width
@@ -165,6 +166,7 @@ FACTS = {
     "pipelining": of_ops(is_loop, rearranging),
     "ranges": lambda a, value: a[Ranges][value],
     "register_pressure": pressure,
+    "sharing": lambda a, value: sharing_order(a),
     "trends": lambda a, value: sorted(a[Trends][value]),
     "uniformity": lambda a, value: a[Uniformity][value].name,
     "width": of_ops(is_access, lambda a, op: access_width(a, op, 128)),

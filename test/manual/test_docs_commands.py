@@ -182,6 +182,13 @@ def test_the_field_report(command, tmp_path):
     assert "needs gpu" in (tmp_path / "report.md").read_text()
 
 
+@each_command(r"-m bench\.amd")
+def test_the_table_of_inner_loops(command):
+    status, output = run(f"{command} --only softmax")
+    assert status == 0, output
+    assert re.search(r"^\| softmax( \| [\d.]+ / [\d.]+){4} \|$", output, re.MULTILINE)
+
+
 @each_command(r"-m bench ")
 def test_the_benchmark_takes_its_options(command):
     status, output = run(command)

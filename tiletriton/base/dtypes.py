@@ -41,7 +41,7 @@ NUMBERS = {
 
 _NUMPY_NAMES = {
     number.name: name.removeprefix("t") for name, number in NUMBERS.items() if name[0] != "u"
-}
+} | {"f8E4M3FNUZ": "float8_e4m3fnuz"}
 
 
 @functools.cache

@@ -71,6 +71,12 @@ class Target:
     tf32_rounding: bool = False
     #: Conversions and matrix units take Tile IR's f8E4M3FN and f8E5M2.
     fp8: bool = False
+    #: The matrix units take the FNUZ flavour, which has other biases and no negative zero.
+    fnuz: bool = False
+    #: They also apply the scales of `mmaf_scaled`.
+    scaled_dots: bool = False
+    #: Dies with an L2 cache each, to which blocks are dealt in turn.
+    chiplets: int = 1
     #: The tensor memory accelerator copies tiles through descriptors.
     tma: bool = False
     #: Blocks can form clusters, and a kernel can start before its predecessor ends.
@@ -149,9 +155,16 @@ TARGETS = {
         replace(_BLACKWELL_RTX, name="sm_121"),
         replace(_CDNA, name="gfx908", register_file=65536, thread_registers=256),
         _CDNA,
-        # gfx942's own fp8 is the FNUZ flavour, which has other biases and no negative zero.
-        replace(_CDNA, name="gfx942", tf32=True),
-        replace(_CDNA, name="gfx950", shared_memory=160 * KIB, packs_k=False, fp8=True),
+        replace(_CDNA, name="gfx942", tf32=True, fnuz=True, chiplets=8),
+        replace(
+            _CDNA,
+            name="gfx950",
+            shared_memory=160 * KIB,
+            packs_k=False,
+            fp8=True,
+            scaled_dots=True,
+            chiplets=8,
+        ),
         _RDNA,
         replace(_RDNA, name="gfx1101"),
         replace(_RDNA, name="gfx1102", register_file=65536),

@@ -13,9 +13,10 @@ from tiletriton.analysis.parameters import interface
 from tiletriton.backends.triton.limits import Excess, Resource, first_excess
 from tiletriton.base.errors import CompileError
 from tiletriton.base.options import LEAST_MAX_K, Options
-from tiletriton.base.targets import Target
+from tiletriton.base.targets import AMD, Target
 from tiletriton.driver.job import Job
 from tiletriton.driver.setbacks import setback
+from tiletriton.driver.spills import with_fewest_spills
 from tiletriton.ir.loader import load
 from tiletriton.passes.canonical.early_exits import remove_early_exits
 from tiletriton.passes.canonical.slice_dots import deepest_dot
@@ -86,6 +87,15 @@ def build(
     job: Job,
     start: Callable[[Program, Target], Compilation] | None = None,
     lowered: Program | None = None,
+) -> tuple[Program, Binary]:
+    built = _fitting(job, start, lowered)
+    if job.target.vendor != AMD:
+        return built
+    return with_fewest_spills(job, built, lower, lambda job, program: _fitting(job, start, program))
+
+
+def _fitting(
+    job: Job, start: Callable[[Program, Target], Compilation] | None, lowered: Program | None
 ) -> tuple[Program, Binary]:
     """Compile, and again with a fallback for as long as Triton fails or the code does not fit."""
     from tiletriton.backends.triton.compilation import Compilation

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+import ml_dtypes
 import numpy as np
 
 from tiletriton.base.errors import KernelError
@@ -20,6 +21,7 @@ from tiletriton.executor.table import (
     stretched,
     unsigned,
 )
+from tiletriton.ttir.enums import SCALED_FORMATS
 from tiletriton.ttir.types import Shape
 
 _MIN_K_BITS = 256
@@ -124,3 +126,23 @@ def _multiply(left: Data, right: Data, part: slice) -> Data:
     for row, out in enumerate(product):
         np.matmul(a[row % len(a)], b[row % len(b)], out=out)
     return product
+
+
+@implements(PURE, "tt.dot_scaled")
+def _scaled_dot(node: Node) -> Function:
+    formats = [SCALED_FORMATS[node.integer(f"{side}_elem_type")] for side in "ab"]
+    shapes = [each.type.shape for each in node.operands]
+
+    def rows(codes: Data, scales: Data, element: str) -> Data:
+        if element == "f4E2M1FN":
+            nibbles = np.stack([codes & 15, unsigned(codes) >> 4], -1).astype(np.uint8)
+            codes = nibbles.reshape(*codes.shape[:-1], -1).view(ml_dtypes.float4_e2m1fn)
+        factors = scales.view(ml_dtypes.float8_e8m0fnu).astype(np.float64)
+        return codes.astype(np.float64) * factors.repeat(codes.shape[-1] // scales.shape[-1], -1)
+
+    def dot(*operands: Data) -> Data:
+        lhs, rhs, acc, lhs_scale, rhs_scale = map(stretched, operands, shapes)
+        left, right = rows(lhs, lhs_scale, formats[0]), rows(rhs.mT, rhs_scale, formats[1])
+        return (left @ right.mT + acc).astype(np.float32)
+
+    return dot

@@ -118,7 +118,7 @@ _TABLE = f"""
 70   maxi       T {_SIGN} %lhs %rhs                                 | elementwise commutative
 71   minf       {_EXTREME}                                          | elementwise commutative
 72   mini       T {_SIGN} %lhs %rhs                                 | elementwise commutative
-73   mmaf       T flags(fast_acc)@3 %lhs %rhs %acc                  | dot
+73   mmaf       T flags(fast_acc)@3 flags(fnuz)@ours %lhs %rhs %acc | dot
 74   mmai       T lhs_{_SIGN} rhs_{_SIGN} %lhs %rhs %acc            | dot
 76   mulf       {_ROUNDED} %lhs %rhs                                | elementwise commutative
 77   mulhii     T %lhs %rhs                                         | elementwise commutative

@@ -29,7 +29,10 @@ from tiletriton.passes.canonical import (
 )
 from tiletriton.passes.scheduled import (
     block_order,
+    chiplet_order,
+    fnuz_dots,
     hoist_loads,
+    pad_dots,
     persistent,
     plan_loops,
     prefetch,
@@ -65,6 +68,9 @@ CANONICAL: dict[str, Pass] = {
     "widen-dots": widen_dots.run,
 }
 SCHEDULED: dict[str, Pass] = {
+    "pad-dots": pad_dots.run,
+    "fnuz-dots": fnuz_dots.run,
+    "chiplet-order": chiplet_order.run,
     "block-order": block_order.run,
     "persistent": persistent.run,
     "hoist-loads": hoist_loads.run,

@@ -17,6 +17,8 @@ MOST_PARTS, _MOST_IN_CLUSTER = 16, 8
 _ANY_GAIN, _CLEAR_GAIN = 0.95, 0.7
 #: The share of a multiprocessor's registers that tiles can have.
 _ROOM = 0.78
+#: The same where all the operands of dots pass through registers too.
+_MFMA_ROOM = 0.6
 #: A block with fewer elements to move and compute than this is over in a few microseconds.
 _LONG_BLOCK = 1 << 18
 #: The elements of a slice, and of the least tile that keeps the threads of a block busy.
@@ -41,7 +43,8 @@ def share_worth_splitting(
         return _ANY_GAIN
     room = _ROOM * target.register_file
     if function.body.find(Trait.DOT):
-        if pressure.live_words > room:
+        share = _MFMA_ROOM if target.matrix_instruction == "v_mfma" else _ROOM
+        if pressure.live_words > share * target.register_file:
             return _ANY_GAIN
     elif any(
         sum(pressure.words(each.argument) for each in carried(loop)) > room / 2

@@ -54,6 +54,27 @@ class Matmuls:
             return False
         return self.dots[0].result.tile.count >= _LARGE_ACCUMULATOR and can_flatten(self._analyses)
 
+    @property
+    def warps(self) -> list[int]:
+        """An MFMA takes 32 rows. Warps divide only the rows of chained dots, and those beyond
+        would repeat the others' work with half the registers."""
+        if self._target.matrix_instruction != "v_mfma":
+            return [4, 8]
+        is_chained = any(None in self._analyses[Feeds].of_dot(op) for op in self.dots[1:])
+        tiles = [op.result.tile for op in self.dots]
+        if is_chained:
+            return [8 if max(tile.shape[-2] for tile in tiles) >= 8 * 32 else 4]
+        return [8 if max(tile.count for tile in tiles) > _LARGE_ACCUMULATOR else 4]
+
+    @property
+    def kpack(self) -> int | None:
+        """Two steps along K fill a read of 16 bytes from shared memory, if every dot has two."""
+        factors = [op.operand("lhs") for op in self.dots]
+        are_deep = (
+            x.number.bits <= 16 and x.tile.shape[-1] * x.number.bits >= 512 for x in factors
+        )
+        return 2 if self._target.packs_k and factors and all(are_deep) else None
+
     def store_by_tma(self, shared_memory: int, blocks: int, *, persistent: bool) -> bool:
         """So many blocks together take that much for their pipelines."""
         if not persistent:
@@ -72,7 +93,8 @@ class Matmuls:
             for side, pack in itertools.product(
                 (16, 32), (1, 2) if self._target.packs_k else [None]
             ):
-                yield Options(matrix_instr_nonkdim=side, kpack=pack)
+                for warps in (4, 8):
+                    yield Options(num_warps=warps, matrix_instr_nonkdim=side, kpack=pack)
         elif self._is_matmul:
             for warps, persistent, store in itertools.product((4, 8), (False, True), (False, True)):
                 yield Options(num_warps=warps, persistent=persistent, tma_store=store)

@@ -13,6 +13,7 @@ from tiletriton.analysis.loops import growing_axis, strides_over_grid
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.pipelining import can_flatten
 from tiletriton.analysis.register_pressure import RegisterPressure
+from tiletriton.analysis.sharing import sharing_order
 from tiletriton.analysis.width import WIDEST
 from tiletriton.analysis.work import Work
 from tiletriton.base.cards import CARDS, occupancy
@@ -78,6 +79,8 @@ class Model:
             tma_store = matmuls.store_by_tma(staged, best.estimate.resident, persistent=persistent)
         registers = given.max_registers or (best.occupancy and self._cap(threads, best.occupancy))
         reorders = given.reorder is not False and matmuls.can_rearrange
+        growing = growing_axis(self.analyses) if reorders else None
+        has_chiplets = reorders and growing is None and target.chiplets > self.cut.parts
         automatic = replace(
             self.cut,
             warps=best.warps,
@@ -88,7 +91,9 @@ class Model:
             else None,
             tma_loads=tma,
             tma_stores=tma and tma_store,
-            longest_first=growing_axis(self.analyses) if reorders else None,
+            longest_first=growing,
+            chiplet_axes=sharing_order(self.analyses) if has_chiplets else None,
+            kpack=given.kpack or matmuls.kpack,
             persistent=persistent,
             flatten=persistent and can_flatten(self.analyses),
             estimate=best.estimate,
@@ -145,7 +150,7 @@ class Model:
         if given.num_warps:
             return [min(given.num_warps, most)]
         if self.matmuls.dots:
-            return [4, 8]
+            return self.matmuls.warps
         largest = self.analyses[RegisterPressure].largest_tile // self.target.warp_size
         powers = (1 << n for n in range(min(max(largest, 1), most).bit_length()))
         least = min(self._usual_warps(), largest, most // self.wanted) // 2

@@ -90,7 +90,9 @@ class Resources:
         feeds = [(x, self._analyses[Feeds][x]) for x in (dot.operand("rhs") for dot in phase.dots)]
         direct = {x for x, feed in feeds if feed and feed.load in staged and not feed.conversions}
         passing = [x.tile.size for x, _ in feeds if x not in direct]
-        return stages * size_of(staged) + max(passing, default=0)
+        # AMD's pipeline keeps one of its stages in registers.
+        depth = max(stages - 1, 1) if self._target.vendor.buffer_ops else stages
+        return depth * size_of(staged) + max(passing, default=0)
 
 
 def size_of(accesses: list[Op]) -> int:

@@ -45,6 +45,10 @@ class Schedule:
     tma_stores: bool = False
     #: The axis of the grid whose last blocks start first.
     longest_first: int | None = None
+    #: Else the grid's axes, fastest first, along which each chiplet takes one run of blocks.
+    chiplet_axes: tuple[int, ...] | None = None
+    #: The matrix instructions that one read from shared memory feeds, on AMD.
+    kpack: int | None = None
     #: One wave of blocks loops over the grid.
     persistent: bool = False
     #: That loop is fused with the kernel's own.
@@ -69,7 +73,8 @@ class Schedule:
             tma=self.tma_loads,
             tma_store=self.tma_stores,
             unroll=given.unroll is not False,
-            reorder=self.longest_first is not None,
+            reorder=self.longest_first is not None or self.chiplet_axes is not None,
+            kpack=self.kpack,
             persistent=self.persistent,
             explicit=self.roles is not None if self.route else None,
         )

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 Shape = tuple[int, ...]
 
-FLOAT_BITS = {"f8E4M3FN": 8, "f8E5M2": 8, "f16": 16, "bf16": 16, "f32": 32, "f64": 64}
+FLOAT_BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64} | dict.fromkeys(
+    ("f8E4M3FN", "f8E4M3FNUZ", "f8E5M2"), 8
+)
 
 
 def pointer_to(element: str) -> str:

@@ -129,15 +129,11 @@ def test_a_medley_compiles_and_its_lowering_is_right(chip, rng):
     assert_array_equal(args[3][:11], np.bincount(np.arange(32) // 3, x.diagonal()))
 
 
-def test_gfx942s_own_fp8_instructions_are_never_used():
+def test_gfx942s_own_fp8_conversions_are_never_used():
     tile, small = ArraySpec((32, 32), "float32"), ArraySpec((32, 32), "float8_e4m3fn")
     args = tile, small, tile, ArraySpec((33,), "int32")
-    own, standard = (
-        re.findall(r"\sv_\w*(?:fp8|bf8|f8f6f4)\w*", tiletriton.code_triton(medley, args, **where))
-        for where in ({"stage": "amdgcn", "target": name} for name in ("gfx942", "gfx950"))
-    )
-    assert not own
-    assert standard
+    code = tiletriton.code_triton(medley, args, stage="amdgcn", target="gfx942")
+    assert {name[:7] for name in re.findall(r"v_\w*(?:fp8|bf8)", code)} == {"v_mfma_"}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

@@ -37,6 +37,8 @@ void define_pairs(Table &t) {
                [](f32 a, f32 b) { return halves(towards_zero(a), towards_zero(b)); });
   t.arithmetic("v_cvt_pk_u16_u32", [](u32 a, u32 b) { return saturated_pair<u16>(a, b); });
   t.arithmetic("v_cvt_pk_i16_i32", [](i32 a, i32 b) { return saturated_pair<i16>(a, b); });
+  t.arithmetic("v_cvt_pk_u16_f32", [](f32 a, f32 b) { return saturated_pair<u16>(a, b); });
+  t.arithmetic("v_cvt_pk_i16_f32", [](f32 a, f32 b) { return saturated_pair<i16>(a, b); });
   t.arithmetic("v_ashr_pk_i8_i32", [](i32 a, i32 b, u32 by) { return shifted_pair<i8>(a, b, by); });
   t.arithmetic("v_ashr_pk_u8_i32", [](i32 a, i32 b, u32 by) { return shifted_pair<u8>(a, b, by); });
 }

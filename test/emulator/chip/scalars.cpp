@@ -83,16 +83,17 @@ Step with_constant(const Table &t, Instruction &in) {
   return scalar_step(t.function(name == "s_mov_i32" ? "s_mov_b32" : name), in);
 }
 
-// EXEC is the second source and the result. Its old value is saved.
+// EXEC is the second source and the result. The destination gets its old value, or its new one.
 Step saving_exec(const Table &t, Instruction &in) {
   Operand saved = in.operands.at(0), exec = scalar_register(EXEC, saved.count);
   in.operands = {exec, in.operands.at(1), exec};
+  bool saves = in.name.find("_saveexec") != in.name.npos;
   std::string name = in.name;
-  name.erase(name.find("_saveexec"), 9);
+  name.erase(name.find(saves ? "_saveexec" : "_wrexec"), saves ? 9 : 7);
   return [=, update = scalar_step(t.function(name), in)](Wave &wave) {
     u64 before = wave.exec();
     update(wave);
-    wave.write_scalar(saved, before);
+    wave.write_scalar(saved, saves ? before : wave.exec());
   };
 }
 
@@ -124,5 +125,6 @@ void define_scalars(Table &t) {
   t.define("s_movk_i32 s_addk_i32 s_addk_co_i32 s_mulk_i32 s_cmpk_*",
            [&t](Instruction &in) { return with_constant(t, in); });
   for (std::string logic : split("and or xor andn2 orn2 and_not1 or_not1", ' '))
-    t.define("s_" + logic + "_saveexec_*", [&t](Instruction &in) { return saving_exec(t, in); });
+    t.define("s_" + logic + "_saveexec_* s_" + logic + "_wrexec_*",
+             [&t](Instruction &in) { return saving_exec(t, in); });
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tiletriton.ir.core import Function, Value
 from tiletriton.ir.types import INDEX
 from tiletriton.passes.canonical.dce import clean_up
 from tiletriton.passes.emit import Emitter
@@ -19,15 +20,16 @@ def run(unit: Unit) -> bool:
     if axis is None:
         return False
     emit = Emitter([], function.location)
-    grid = emit.op("get_num_tile_blocks", [INDEX] * 3, None).results
-    x, y, z = emit.op("get_tile_block_id", [INDEX] * 3, None).results
+    grid, started = starting_order(emit)
     do, one = emit.unsigned, emit.constant(1, INDEX)
     first, second = (each for each in range(3) if each != axis)
 
-    # A grid of 2³¹ blocks or more would run for hours, since every block loops over dots.
-    started = do("addi", x, do("muli", grid[0], do("addi", y, do("muli", grid[1], z))))
     lines = do("muli", grid[first], grid[second])
     width = do("maxi", do("divi", emit.constant(SECTION, INDEX), grid[axis]), one)
+    if (chiplets := chiplets_of(unit)) > 1:
+        # The blocks of a line, which read the same data, are then all dealt to one chiplet.
+        rounded_up = do("addi", width, emit.constant(chiplets - 1, INDEX))
+        width = do("andi", rounded_up, emit.constant(-chiplets, INDEX))
     section_size = do("muli", width, grid[axis])
     first_line = do("muli", do("divi", started, section_size), width)
     within = do("remi", started, section_size)
@@ -38,6 +40,26 @@ def run(unit: Unit) -> bool:
         first: do("remi", line, grid[first]),
         second: do("divi", line, grid[first]),
     }
+    renumber(function, index, emit)
+    return clean_up(unit)
+
+
+def chiplets_of(unit: Unit) -> int:
+    """How many the tile blocks are dealt to. Those that share one's parts count as one."""
+    return max(unit.target.chiplets // unit.schedule.parts, 1)
+
+
+def starting_order(emit: Emitter) -> tuple[list[Value], Value]:
+    """The grid, and this block's place in the order in which the hardware starts them."""
+    grid = emit.op("get_num_tile_blocks", [INDEX] * 3, None).results
+    x, y, z = emit.op("get_tile_block_id", [INDEX] * 3, None).results
+    do = emit.unsigned
+    # A grid of 2³¹ blocks or more would run for hours, since every block computes dots.
+    return grid, do("addi", x, do("muli", grid[0], do("addi", y, do("muli", grid[1], z))))
+
+
+def renumber(function: Function, index: dict[int, Value], emit: Emitter) -> None:
+    """Give the block another id along each axis, which `emit` has computed."""
     function.body.substitute(
         {
             result: index[each]
@@ -47,4 +69,3 @@ def run(unit: Unit) -> bool:
         }
     )
     function.body.ops[:0] = emit.ops
-    return clean_up(unit)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from tiletriton.analysis.feeds import Feeds
 from tiletriton.backends.triton.builder import i32
+from tiletriton.backends.triton.lowering import amd_dots
 from tiletriton.backends.triton.lowering.context import Context, rule
 from tiletriton.backends.triton.lowering.conversion import narrow, widen
 from tiletriton.backends.triton.lowering.dot_operands import in_registers, shielded
 from tiletriton.backends.triton.lowering.shape import concatenate
 from tiletriton.backends.triton.values import Value
-from tiletriton.base.elements import BF16, F16, TF32
+from tiletriton.base.elements import BF16, F8E5M2, F16, TF32, Number
 from tiletriton.ir import core as ir
 
 #: One matrix instruction takes this many bits along K.
@@ -42,19 +43,27 @@ def _dot(
     return b.pure("tt.dot", [lhs, rhs, acc], acc.type, attributes)
 
 
+def _as_half(cx: Context, value: Value, number: Number) -> Value:
+    if number == F8E5M2 and not value.type.is_float:
+        # It is the upper byte of an f16.
+        return cx.b.bitcast(cx.b.resize(value, "i16") << 8, "f16")
+    return narrow(cx, widen(value, number), F16)
+
+
 @rule("mmaf")
 def _float_dot(cx: Context, op: ir.Op) -> Value:
     b, number, (lhs, rhs, acc) = cx.b, op.operand("lhs").number, _matrices(cx, op)
     promote = 0
-    if number.bits <= 8:
+    if op.attributes["fnuz"]:
+        lhs, rhs = amd_dots.as_fnuz(cx, op, "lhs", lhs), amd_dots.as_fnuz(cx, op, "rhs", rhs)
+    elif number.bits <= 8:
         is_large = min(acc.shape[-2:]) >= _MIN_INTEGER_SIDE
         if lhs.type.is_float and rhs.type.is_float and is_large:
             # Hopper sums fp8 products with fewer bits. Without `fast_acc`, that lasts one mma.
             if cx.target.matrix_instruction == "wgmma":
                 promote = _NEVER if op.attributes["fast_acc"] else max(lhs.shape[-1], 32)
         else:
-            lhs = narrow(cx, widen(lhs, number), F16)
-            rhs = narrow(cx, widen(rhs, op.operand("rhs").number), F16)
+            lhs, rhs = _as_half(cx, lhs, number), _as_half(cx, rhs, op.operand("rhs").number)
     # The factors are rounded already, so an f32 product is as good where tf32's can't be had.
     has_tf32 = cx.target.tf32 and (cx.target.vendor.inline_ptx or lhs.shape[-1] >= _MIN_XF32_K)
     precision = _TF32 if number == TF32 and has_tf32 else _IEEE
@@ -65,7 +74,10 @@ def _float_dot(cx: Context, op: ir.Op) -> Value:
 @rule("mmaf_scaled")
 def _scaled_dot(cx: Context, op: ir.Op) -> Value:
     """A scaled element has at most eight significant bits, so bf16 holds it exactly."""
-    b, (lhs, rhs, acc, lhs_scale, rhs_scale) = cx.b, _matrices(cx, op)
+    b, matrices = cx.b, _matrices(cx, op)
+    if amd_dots.has_scaled_instruction(cx, op):
+        return b.reshape(amd_dots.scaled_dot(cx, op, matrices), cx.type(op.result).shape)
+    lhs, rhs, acc, lhs_scale, rhs_scale = matrices
 
     def scaled(matrix: Value, scale: Value, side: str, k_axis: int) -> Value:
         head, tail = scale.shape[: k_axis + 1], scale.shape[k_axis + 1 :]
