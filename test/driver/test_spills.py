@@ -41,5 +41,5 @@ def test_a_remedy_that_helps_is_taken_further():
 def test_one_that_does_not_is_dropped_and_the_users_options_stay(given):
     trials, left = remedied(lambda options: 400 - len(options.chosen()), **given)
     assert left == 400 - len(given)
-    assert len(trials) >= 2
+    assert {"max_k": 32} in trials
     assert all(len(each) == 1 for each in trials)

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from tiletriton.abi.kernel import Binary, Program
 from tiletriton.base.errors import CompileError
-from tiletriton.base.options import LEAST_MAX_K
+from tiletriton.base.options import LEAST_MAX_K, Options
 from tiletriton.driver.job import Job
 from tiletriton.schedule.cuts import MOST_PARTS
 
@@ -40,7 +40,7 @@ def with_fewest_spills(
         open_ones = (x for x in _remedies(best[0]) if x[0] not in pinned and x[0] not in failed)
         if (remedy := next(open_ones, None)) is None:
             break
-        trial = replace(job, options=replace(job.options, **dict([remedy])))
+        trial = replace(job, options=Options.parse(dict([remedy])).over(job.options))
         found = None
         if _differs(program := lower(trial), best[0]):
             trials += 1

@@ -41,7 +41,9 @@ class _Sum(NamedTuple):
 def accumulate_as(unit: Unit, dots: Collection[Op], form: Form) -> bool:
     if not dots:
         return False
-    body, before, after = unit.function.body, defaultdict(list), defaultdict(list)
+    body = unit.function.body
+    before: dict[Op, list[Op]] = defaultdict(list)
+    after: dict[Op, list[Op]] = defaultdict(list)
     for each in list(_sums(body, dots, unit.analyses[FlowGraph].users)):
         entry = Emitter([], each.first.location)
         inputs = each.first.operands["acc" if each.first in dots else "values"]
