@@ -51,7 +51,10 @@ def write_module(
     resident: int,
 ) -> Port:
     taken = [slot.name for each in arguments for slot in each.slots] + [x.name for x in arguments]
-    name = identifier(unit.function.name.strip("_").removesuffix("_kernel") or "launch")
+    # cuTile.jl spells a `!` so.
+    name = identifier(
+        unit.function.name.removesuffix("_x21_").strip("_").removesuffix("_kernel") or "launch"
+    )
     symbol = identifier(f"{name}_kernel", taken)
     kernel = write_kernel(symbol, unit, arguments, measured, unrolled)
     launcher = Launcher(unit, kernel, arguments, measured)

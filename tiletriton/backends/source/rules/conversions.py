@@ -5,7 +5,7 @@ from __future__ import annotations
 from tiletriton.backends.source.context import Context, Held, refuse, rule
 from tiletriton.backends.source.language import bitcast, cast, unsigned
 from tiletriton.backends.source.rules.elementwise import apply, elementwise
-from tiletriton.base.elements import BF16, F32, F64, I1, TF32, Number
+from tiletriton.base.elements import BF16, F16, F32, F64, I1, TF32, Number
 from tiletriton.ir.core import Op
 
 
@@ -24,7 +24,7 @@ def _narrow(cx: Context, op: Op, text: str, source: Number) -> str:
         raise refuse(f"a conversion with the rounding mode {mode}")
     if source == F64 and number.bits < 32:
         text = f"{cx.helper('to_odd')}({text})"
-    elif source.bits < 19 and number != F32:
+    elif source.bits < 19 and number != F32 and (source.bits, number) != (8, F16):
         text = cast(text, F32)
     if number == TF32 and source.bits > 19:
         return f"{cx.helper('cvt_tf32' if cx.target.tf32_rounding else 'to_tf32')}({text})"

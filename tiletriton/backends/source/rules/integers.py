@@ -89,6 +89,8 @@ def _shift(cx: Context, op: Op, value: str, count: str) -> str:
 def _divide(cx: Context, op: Op, helper: str) -> Held:
     """`helper` computes it for operands of any sign."""
     number, divisor = op.result.number, cx.ranges.constant(op.operand("rhs")) or 0
+    if cx.get(op.operand("rhs")).text == "1" and helper.endswith("div"):
+        return cx.get(op.operand("lhs"))
     is_natural = all(map(cx.is_natural, op.inputs))
     is_power = divisor > 0 and divisor.bit_count() == 1 and cx.get(op.operand("rhs")).is_literal
     is_scalar = not any(cx.get(each).axes for each in op.inputs)
