@@ -90,6 +90,7 @@ def can_stage(analyses: Analyses, loop: Op) -> bool:
     """Whether Triton's pipeliner, which moves loads whatever they must follow, keeps a loop right.
 
     It waits for a tile where that is first used, so what overwrites the tile must be such a use.
+    A barrier stays in its iteration but not in its place, so a store may only follow itself.
     """
     ops, order = list(body_of(loop).walk()), analyses[MemoryOrder]
     fences = [op for op in ops if op.has(Trait.FENCE)]
@@ -102,11 +103,11 @@ def can_stage(analyses: Analyses, loop: Op) -> bool:
     inside, loads = sum(map(order.set_of, ops)), [op for op in ops if op.is_load]
     if any(order.conflicts(op) & inside for op in loads):
         return False
-    bits, loaded = {op.result: order.set_of(op) for op in loads}, sum(map(order.set_of, loads))
+    bits = {op.result: order.set_of(op) for op in loads}
     used = Marks(analyses, bits, lambda x: is_data(x) and x not in body_of(loop).arguments)
     return not any(
-        order.conflicts_across(op) & loaded
-        or order.conflicts_within(op) & loaded & ~used[op.operand("value")]
+        order.conflicts_across(op) & inside & ~order.set_of(op)
+        or order.conflicts_within(op) & inside & ~used[op.operand("value")]
         for op in ops
         if op.has(Trait.WRITES)
     )
