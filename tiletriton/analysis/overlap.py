@@ -14,8 +14,6 @@ from tiletriton.ir.control import body_of, carried, is_innermost
 from tiletriton.ir.core import Function, Op, Value
 from tiletriton.ir.traits import Trait
 
-RESCALE_LATE = False
-
 
 class Tail(NamedTuple):
     """The end of a turn: the dots of what earlier dots gave, with their loads and their readers."""
@@ -73,8 +71,6 @@ def tail_of(analyses: Analyses, loop: Op) -> Tail | None:
     if not all(_has_own_operand(analyses, dot, loading) for dot in late):
         return None
     members = results | loading
-    if RESCALE_LATE:
-        members |= waiting
     for op in reversed(ops):
         if op.has(Trait.CHEAP) and any(op.result in reads(each) for each in members):
             members.add(op)

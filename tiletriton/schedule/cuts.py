@@ -10,7 +10,7 @@ from tiletriton.base.targets import Target
 from tiletriton.ir.control import carried
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
-from tiletriton.schedule.explicit_limits import Subject, can_pair, refusal
+from tiletriton.schedule.explicit import wants_multicast
 
 MOST_PARTS, _MOST_IN_CLUSTER = 16, 8
 #: Of a block's work, what each half may still have: to be of any use, and to be worth the rest.
@@ -33,7 +33,7 @@ def share_worth_splitting(
     function = analyses.function
     # Where another launcher chooses the grid, only a cluster multiplies it.
     most = MOST_PARTS if target.hosted else _MOST_IN_CLUSTER * target.clusters
-    if parts >= min(given.num_ctas or most, most) or _prefers_multicast(analyses, target, given):
+    if parts >= min(given.num_ctas or most, most) or wants_multicast(analyses, target, given):
         return None
     pressure, grid = analyses[RegisterPressure], function.sizes.grid
     crowd = grid.crowd * parts if grid else 0
@@ -53,13 +53,6 @@ def share_worth_splitting(
         return _CLEAR_GAIN
     is_idle = 0 < crowd <= 1 / 2 and pressure.largest_tile > _LEAST_TILE
     return _CLEAR_GAIN if is_idle and analyses[Work].elements > _LONG_BLOCK else None
-
-
-def _prefers_multicast(analyses: Analyses, target: Target, given: Options) -> bool:
-    if not (given.explicit and given.num_ctas == 2 and target.matrix_instruction == "wgmma"):
-        return False
-    subject = Subject(analyses, target, tma=given.tma is not False)
-    return not refusal(subject) and can_pair(subject)
 
 
 def max_tile(analyses: Analyses, target: Target, given: Options) -> int | None:

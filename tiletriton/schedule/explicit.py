@@ -1,4 +1,4 @@
-"""Chooses an explicit schedule for a kernel that can have one, and says whether it gains."""
+"""Chooses an explicit schedule for a kernel that can have one."""
 
 from __future__ import annotations
 
@@ -27,14 +27,13 @@ GROUP_WARPS, GROUP = 4, 128
 SPARE_WORDS, MOST_WORDS = 40, 240
 #: Registers of a producer: the least that a warp can have, enough to divide, and for each copy.
 LEAST_WORDS, PRODUCER_WORDS, COPY_WORDS = 24, 40, 16
+#: The columns of one matrix instruction, and the registers that it needs beside its result.
+MOST_COLUMNS, _BESIDE_A_DOT = 256, 32
 MOST_STAGES = 6
 #: Shared memory for the barriers, for what the roles capture, and that a block loses to the driver.
 OVERHEAD = 2 << 10
 #: A group converts a tile's layout in pieces of about this size.
 SCRATCH = 8 << 10
-ALTERNATE = False
-SKEW = True
-TURNS = True
 
 
 class _Shape(NamedTuple):
@@ -51,7 +50,9 @@ def choose(analyses: Analyses, target: Target, given: Options, automatic: Schedu
     if target.matrix_instruction != "wgmma" or not looped_ops(analyses.function.body):
         return automatic
     outcome: Schedule | str
-    if given.explicit is False or given.num_stages == 1 or not target.hosted:
+    if given.explicit is None:
+        outcome = "only the option explicit asks for it"
+    elif not given.explicit or given.num_stages == 1 or not target.hosted:
         outcome = "the configuration turns it off"
     else:
         subject = Subject(analyses, target, tma=given.tma is not False)
@@ -59,6 +60,20 @@ def choose(analyses: Analyses, target: Target, given: Options, automatic: Schedu
     if isinstance(outcome, str):
         return replace(automatic, route=automatic_route(outcome))
     return outcome
+
+
+def wants_multicast(analyses: Analyses, target: Target, given: Options) -> bool:
+    """Whether the two blocks that `num_ctas` asks for are to be a cluster, and not left apart."""
+    hinted = hints_for(analyses.function.hints, target.name).get("num_cta_in_cga")
+    is_asked = given.explicit and (given.num_ctas or hinted) == 2 and given.num_stages != 1
+    if not (is_asked and target.hosted and target.matrix_instruction == "wgmma"):
+        return False
+    subject = Subject(analyses, target, tma=given.tma is not False)
+    if refusal(subject) or not can_pair(subject):
+        return False
+    plan = _Plan(subject, target, given)
+    # An accumulator that two blocks can't hold must be divided among more.
+    return plan.only_accumulates and plan.words(holds_operands=True) <= target.register_file
 
 
 def automatic_route(reason: str) -> str:
@@ -92,21 +107,21 @@ class _Plan:
         reason = "its tiles do not fit the registers, or its dots can't be divided by rows"
         for shape in self._shapes(has_turns=persistent or has_tile_loop):
             roles, room = self._roles(shape)
-            if self._words(holds_operands=self.only_accumulates) > room:
+            cap = self.target.registers_for((shape.groups + 1) * GROUP * shape.occupancy)
+            if self.words(holds_operands=self.only_accumulates) > room or self._least(shape) > cap:
                 continue
-            has_tail = SKEW and any(tail_of(self.analyses, op) for op in self.loops)
-            skewed = has_tail and self._words(holds_operands=True) <= room
+            has_tail = any(tail_of(self.analyses, op) for op in self.loops)
+            skewed = has_tail and self.words(holds_operands=True) <= room
             stages, tma_stores = self._stages(shape, roles)
             if stages < 2:
                 reason = "two stages do not fit shared memory"
                 continue
-            threads = (shape.groups + 1) * GROUP * shape.occupancy
-            schedule = replace(
+            return replace(
                 automatic,
                 warps=GROUP_WARPS * shape.groups,
                 stages=stages,
                 occupancy=shape.occupancy,
-                max_registers=self.target.registers_for(threads),
+                max_registers=cap,
                 ctas=shape.ctas,
                 tma_loads=given.tma is not False,
                 tma_stores=tma_stores,
@@ -117,23 +132,15 @@ class _Plan:
                 skewed=skewed,
                 route=_description(roles, stages, shape.ctas, skewed=skewed),
             )
-            return schedule if given.explicit else self._why_no_gain(schedule) or schedule
         return reason
-
-    def _why_no_gain(self, schedule: Schedule) -> str | None:
-        return "only the option explicit asks for it"
 
     def _shapes(self, *, has_turns: bool) -> Iterator[_Shape]:
         """From the best on."""
         given, rows = self.given, min(op.result.tile.shape[-2] for op in self.dots)
-        castings = [(2, True)] * (has_turns and self.only_accumulates and self.is_direct and TURNS)
+        castings = [(2, True)] * (has_turns and self.only_accumulates and self.is_direct)
         if divide_rows(self.analyses, 2, self.streams.loads):
             castings += [(n, False) for n in (2, 4) if rows >= n * ROWS]
-        hinted = hints_for(self.analyses.function.hints, self.target.name).get("num_cta_in_cga", 1)
-        sizes = [1]
-        if given.num_ctas != 1 and self.only_accumulates and can_pair(self.subject):
-            sizes = [2, 1] if (given.num_ctas or hinted) > 1 else [1, 2]
-        for ctas in sizes:
+        for ctas in (2, 1) if wants_multicast(self.analyses, self.target, given) else (1,):
             for groups, in_turn in (*castings, (1, False)):
                 if given.num_warps in (None, GROUP_WARPS * groups):
                     # One group leaves the matrix unit idle between its dots.
@@ -152,7 +159,7 @@ class _Plan:
         threads = GROUP * ctas * (1 if in_turn else groups)
         if copies:
             # It keeps many pointers, so it gets what the consumers can do without.
-            needed = self._words(holds_operands=True) // threads + 2 * SPARE_WORDS
+            needed = self.words(holds_operands=True) // threads + 2 * SPARE_WORDS
             consumer = min(consumer, needed // 8 * 8)
             producer = min(pool - groups * consumer, MOST_WORDS)
         types = (x.type for op in self.streams.steering() for x in op.results)
@@ -160,13 +167,17 @@ class _Plan:
         roles = Roles(
             groups=groups,
             in_turn=in_turn,
-            alternating=ALTERNATE and not in_turn and groups == 2,
             producer_warps=GROUP_WARPS if has_tiles else 1,
             registers=None if groups == occupancy == 1 else (consumer, producer),
         )
         return roles, (consumer - SPARE_WORDS) * threads
 
-    def _words(self, *, holds_operands: bool) -> int:
+    def _least(self, shape: _Shape) -> int:
+        """`ptxas` wants room for any one instruction in the registers that a thread starts with."""
+        columns = max(op.result.tile.shape[-1] for op in self.dots) // shape.ctas
+        return min(columns, MOST_COLUMNS) * ROWS // GROUP + _BESIDE_A_DOT
+
+    def words(self, *, holds_operands: bool) -> int:
         """The registers of the dots of one turn. An operand mostly takes those of an earlier
         result, unless that is still under way."""
         words = {}

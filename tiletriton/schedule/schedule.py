@@ -15,8 +15,6 @@ class Roles:
     groups: int
     #: The groups take whole tiles in turn. Otherwise each has some rows of every tile.
     in_turn: bool
-    #: Two groups start their dots alternately.
-    alternating: bool
     producer_warps: int
     #: For a thread of a consumer and of the producer, unless there are enough for all.
     registers: tuple[int, int] | None

@@ -18,39 +18,23 @@ from tiletriton.passes.explicit.rings import Barriers
 class Links(NamedTuple):
     """The barriers between the groups, where they need them."""
 
-    #: Two groups hand each other the right to start dots.
+    #: Groups that take tiles in turn hand each other the right to take slots.
     dots: Barriers | None
     #: For the accesses that the kernel orders.
     accesses: Barriers | None
 
 
 class Group(Consumer):
-    number: int
-    links: Links
-
     def join(self, number: int, links: Links) -> None:
         self.number, self.links = number, links
-        #: The batons that are taken before an op, and those that are passed on after one.
-        self.takes: dict[Op, list[Barriers]] = {}
-        self.passes: dict[Op, list[Barriers]] = {}
 
     def initial(self) -> dict[Hashable, int]:
-        """The first group holds the batons."""
-        return super().initial() | {
-            x: int(x.length == 2 and not self.number) for x in self.links if x
-        }
+        return super().initial() | dict.fromkeys(filter(None, self.links), 0)
 
     def op(self, op: Op, emit: Emitter) -> None:
-        for baton in self.takes.get(op, ()):
-            self.await_phase(baton, self.number, emit)
         if op.has(Trait.FENCE):
             emit.op("store_wait", [], {"written": True})
         super().op(op, emit)
-
-    def after(self, op: Op, emit: Emitter) -> None:
-        for baton in self.passes.get(op, ()):
-            self.arrive(baton, emit.constant(1 - self.number, INDEX), emit)
-        super().after(op, emit)
 
     def await_phase(self, barriers: Barriers, index: int, emit: Emitter) -> None:
         self.wait(barriers, emit.constant(index, INDEX), self.counters[barriers], emit)
@@ -59,12 +43,6 @@ class Group(Consumer):
 
 class RowGroup(Group):
     """It has some rows of every tile. At a barrier, it meets the others."""
-
-    def alternate(self, loops: list[Op]) -> None:
-        """While one group's dots run, the other does its elementwise work."""
-        for loop in loops if self.links.dots else ():
-            dots = body_of(loop).find(Trait.DOT)
-            self.takes[dots[0]] = self.passes[dots[-1]] = [self.links.dots]  # type: ignore[list-item]
 
     def op(self, op: Op, emit: Emitter) -> None:
         super().op(op, emit)
@@ -82,6 +60,9 @@ class TurnGroup(Group):
 
     def share(self, loop: Op, ordered: Collection[Op]) -> None:
         body, links = body_of(loop), self.links
+        #: The batons that are taken before an op, and those that are passed on after one.
+        self.takes: dict[Op, list[Barriers]] = {}
+        self.passes: dict[Op, list[Barriers]] = {}
         own = Block([], body.ops[:-1])
         renamed: dict[Value, Value] = {}
         skipped = Block([], [copy_op(op, renamed) for op in own.ops])
@@ -123,9 +104,18 @@ class TurnGroup(Group):
             table.setdefault(op, []).append(baton)
 
     def initial(self) -> dict[Hashable, int]:
-        return super().initial() | {"turn": self.number}
+        """The first group has the first turn, and holds the batons."""
+        batons = dict.fromkeys(filter(None, self.links), 1 - self.number)
+        return super().initial() | batons | {"turn": self.number}
+
+    def after(self, op: Op, emit: Emitter) -> None:
+        for baton in self.passes.get(op, ()):
+            self.arrive(baton, emit.constant(1 - self.number, INDEX), emit)
+        super().after(op, emit)
 
     def op(self, op: Op, emit: Emitter) -> None:
+        for baton in self.takes.get(op, ()):
+            self.await_phase(baton, self.number, emit)
         if op is self._choice:
             turn = self.counters["turn"]
             op.operands["condition"] = [emit.less(turn, emit.constant(1, INDEX), unsigned=True)]

@@ -17,8 +17,6 @@ from tiletriton.passes.emit import Emitter
 from tiletriton.passes.explicit.rings import Barriers, Memory, Ring, Stream, readers
 from tiletriton.passes.explicit.waits import Waits
 
-COPY_FENCE = True
-
 
 class Counting:
     """Rewrites a block, with counters that it threads through the branches and loops."""
@@ -175,6 +173,6 @@ class Consumer(Counting):
         slot, lap = self.advance(stream.ring, emit)
         self._slots[load] = slot
         self.wait(stream.ring.full, slot, lap, emit)
-        if stream.ring.slot.is_copied and COPY_FENCE:
+        if stream.ring.slot.is_copied:
             emit.op("proxy_fence", [], None)
         emit.op("ring_slot", [], self.describe(stream), index=slot).adopt([load.result])

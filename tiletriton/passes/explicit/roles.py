@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from tiletriton.analysis.contiguity import long_axes
 from tiletriton.analysis.descriptors import Route, Routing
-from tiletriton.analysis.loops import dots_in
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
-from tiletriton.analysis.overlap import can_reorder, tile_loop
+from tiletriton.analysis.overlap import tile_loop
 from tiletriton.analysis.streams import Streams
 from tiletriton.ir.core import Block, Function, Op, Value, expect
 from tiletriton.ir.traits import Trait
@@ -66,7 +65,6 @@ class Cast(NamedTuple):
 def derive(unit: Unit, routing: Routing) -> Cast:
     roles, memory = expect(Roles, unit.schedule.roles), Memory()
     whole = _prepare(unit, routing, memory)
-    is_paired = roles.groups == 2 and (roles.in_turn or roles.alternating)
     # A store that follows only itself writes the same tile again or another, so a group that has
     # the same rows of every tile need not wait for the others.
     rivals = [
@@ -75,7 +73,7 @@ def derive(unit: Unit, routing: Routing) -> Cast:
     is_ordered = roles.groups > 1 and rivals
     shape = (2, 1) if roles.in_turn else (1, roles.groups)
     links = Links(
-        memory.add_barriers(2, 1) if is_paired else None,
+        memory.add_barriers(2, 1) if roles.in_turn else None,
         memory.add_barriers(*shape) if is_ordered else None,
     )
     consumers = []
@@ -132,7 +130,6 @@ def _prepare(unit: Unit, routing: Routing, memory: Memory) -> Role:
 
 def _consume(role: Role, number: int, roles: Roles, memory: Memory, links: Links) -> None:
     body = role.function.body
-    loops = [op for op in body.walk() if can_reorder(op) and len(dots_in(op)) > 1]
     turns = tile_loop(role.function)
     shared = in_shared_memory(body, role.streams)
     waits = Waits(Analyses(role.function), shared)
@@ -140,7 +137,5 @@ def _consume(role: Role, number: int, roles: Roles, memory: Memory, links: Links
     group.join(number, links)
     if isinstance(group, TurnGroup):
         group.share(expect(Op, turns), role.ordered)
-    else:
-        group.alternate(loops)
     group.rewrite(body)
     body.ops.insert(-1, Op("store_wait", location=body.terminator.location))
