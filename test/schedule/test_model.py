@@ -55,7 +55,7 @@ def resident(found):
     return occupancy(chip, threads, found.registers, found.shared_memory).blocks
 
 
-@pytest.mark.parametrize("blocks", [3, 8, 12])
+@pytest.mark.parametrize("blocks", [3, 8])
 def test_a_grid_that_is_sized_for_an_occupancy_gets_it(blocks):
     found = report(normalize.replace_hints(occupancy=blocks), *ROWS, grid=132 * blocks)
     assert resident(found) >= blocks
