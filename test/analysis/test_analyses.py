@@ -10,7 +10,7 @@ from text_cases import cases_in
 
 import tiletriton
 from tiletriton import analysis
-from tiletriton.analysis import lookahead, loops, pipelining
+from tiletriton.analysis import lookahead, loops, overlap, pipelining
 from tiletriton.analysis.affine import Affine
 from tiletriton.analysis.axes import operand_axes
 from tiletriton.analysis.bounds import Bounds
@@ -32,7 +32,9 @@ from tiletriton.analysis.offsets import offsets_of, runs
 from tiletriton.analysis.parameters import interface
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.analysis.register_pressure import RegisterPressure
+from tiletriton.analysis.rows import divide_rows
 from tiletriton.analysis.sharing import sharing_order
+from tiletriton.analysis.streams import Streams
 from tiletriton.analysis.trends import Trends
 from tiletriton.analysis.uniformity import Uniformity
 from tiletriton.analysis.width import access_width
@@ -88,8 +90,12 @@ def checks(a, op):
     return ["inside" if a[Bounds].is_inside(op, axis) else check.value for axis, check in pairs]
 
 
+def routing_of(a):
+    return route_accesses(a, tiletriton.target("sm_90"), loads=True, stores=True)
+
+
 def route(a, op):
-    routing = route_accesses(a, tiletriton.target("sm_90"), loads=True, stores=True)
+    routing = routing_of(a)
     return routing.refusals.get(op) or f"TMA of {routing.routes[op].descriptor.block}"
 
 
@@ -142,7 +148,27 @@ def phase(a, op):
     return f"{found.repeats} times {[[name(x.result) for x in each] for each in found.rounds]}"
 
 
+def streams(a, dot):
+    found = Streams(a, routing_of(a))
+    direct = sorted(side for op, side in found.direct if op is dot)
+    return f"loads={[name(op.result) for op in found.loads]} direct={direct}"
+
+
+def overlapping(a, op):
+    tail = overlap.tail_of(a, op)
+    late = tail and [name(x.result) for x in tail.ops if not x.has(Trait.CHEAP)]
+    return f"accumulates={overlap.only_accumulates(a, op)} tail={late}"
+
+
+def rows(a, store):
+    division = divide_rows(a, 2, Streams(a, routing_of(a)).loads)
+    return f"along {division.axes[store]}" if division else "undivided"
+
+
 FACTS = {
+    "overlap": of_ops(is_loop, overlapping),
+    "rows": of_ops(lambda op: op.is_store, rows),
+    "streams": of_ops(lambda op: op.has(Trait.DOT), streams),
     "axes": of_ops(lambda op: not op.result.is_token, slices),
     "estimates": lambda a, value: a[Estimates][value],
     "footprints": span,
