@@ -24,6 +24,8 @@ _INSTRUCTIONS = {
 }
 #: Of the integer ops on a tile, most are folded into addresses and done once for a wide access.
 _INDEX_SHARE = 1 / 8
+#: No block repeats anything this often. The guesses for deeply nested loops would overflow.
+_ENDLESS = 2.0**50
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Work:
                 self._add_block(longer, phase, in_flight)
             elif op.has(Trait.LOOP):
                 trips = self._analyses[Estimates].trips(op)
-                self._add_phase(body_of(op), Phase(op, phase.repeats * trips, trips))
+                self._add_phase(body_of(op), Phase(op, min(phase.repeats * trips, _ENDLESS), trips))
             else:
                 _count(op, phase)
             if op.has(Trait.LOOP) or op.has(Trait.COMBINER) or op.has(Trait.FENCE):
