@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -157,7 +158,8 @@ def _fallback(job: Job, program: Program, excess: Excess) -> Options:
             else Options(persistent=False)
         )
     if chosen.num_stages and chosen.num_stages > 1:
-        return Options(num_stages=chosen.num_stages - 1)
+        most = math.ceil(chosen.num_stages * available / needed) if is_shared else math.inf
+        return Options(num_stages=int(min(chosen.num_stages - 1, most)))
     if is_shared and program.descriptors:
         return Options(tma=False)
     if is_shared and (depth := deepest_dot(_canonical(job).function)) > LEAST_MAX_K:
