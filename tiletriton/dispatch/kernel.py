@@ -13,11 +13,11 @@ from tiletriton.base.errors import CompileError
 from tiletriton.base.forking import COMPILING
 from tiletriton.base.listing import Listing
 from tiletriton.dispatch.dispatcher import Dispatcher
-from tiletriton.profiling.causes import Cause
 from tiletriton.runtime.operators import eagerly, is_compiling
 
 if TYPE_CHECKING:
     from tiletriton.dispatch.jit import Example
+    from tiletriton.profiling.causes import Cause
 
 
 @dataclass(frozen=True)
