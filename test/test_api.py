@@ -40,7 +40,7 @@ SIGNATURES = {
     "use_rocm": "()",
 }
 ERRORS = "Argument Bytecode Compile Device File FrontEnd Kernel TileTriton Unsupported"
-REPORT = "name target options tuned registers spilled_bytes shared_memory remarks route"
+REPORT = "name target options tuned registers spilled_bytes shared_memory remarks route estimate"
 OPTIONS = "num_warps num_stages occupancy num_ctas tma persistent matrix_instr_nonkdim kpack"
 
 
@@ -56,7 +56,8 @@ def test_the_public_names():
     assert all(issubclass(public(name), tiletriton.TileTritonError) for name in errors)
     methods = {f"Kernel.{name}" for name in vars(tiletriton.Kernel) if not name.startswith("_")}
     assert methods <= SIGNATURES.keys()
-    assert [each.name for each in dataclasses.fields(tiletriton.Report)] == REPORT.split()
+    fields = [each.name for each in dataclasses.fields(tiletriton.Report)]
+    assert [name for name in fields if not name.startswith("_")] == REPORT.split()
     assert {each.name for each in dataclasses.fields(Options)} >= set(OPTIONS.split())
 
 

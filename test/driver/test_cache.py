@@ -228,19 +228,20 @@ def test_eight_processes_agree(folder, tmp_path):
         from launch_kernels import ramp, scale
         from tiletriton.driver import pipeline
         meeting, build = pathlib.Path(sys.argv[1]), pipeline.build
-        def build_together(job):
+        def build_together(*args):
             (meeting / sys.argv[2]).touch()
             deadline = time.monotonic() + 200
             while len(list(meeting.iterdir())) < 8 and time.monotonic() < deadline:
                 time.sleep(0.05)
-            return build(job)
+            return build(*args)
         pipeline.build = build_together
         print(tiletriton.triton_kernel(scale, (ramp(), ramp(), 2.0), target="sm_90").report())
     """
     (meeting := tmp_path / "meeting").mkdir()
     started = [processes.start(script, meeting, number) for number in range(8)]
     reports = set(map(processes.finish, started))
-    assert len(entries(folder)) == 1
+    # The program, its binary, and the assembly that the report reads.
+    assert len(entries(folder)) == 3
     assert reports == {processes.run(script, meeting, 0, without=processes.COMPILERS)}
 
 

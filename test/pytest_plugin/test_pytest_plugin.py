@@ -43,8 +43,12 @@ def test_child():
 def test_wrong():
     assert doubled(torch.ones(4, device="cuda")).sum() == 9, "not nine"
 
+@ct.kernel
+def long_scan(x):
+    ct.store(x, 0, ct.cumsum(ct.load(x, 0, 1 << 21), 0))
+
 def test_refused():
-    doubled(torch.ones(4, device="cuda"), 1 << 21)
+    ct.launch(torch.cuda.current_stream(), (1,), long_scan, (torch.ones(4, device="cuda"),))
 
 def test_front_end_alone():
     with pytest.raises(ct.TileTypeError):

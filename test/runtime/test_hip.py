@@ -266,8 +266,12 @@ def test_the_shim_and_cutiles_own_tuner(rocm):
 
 
 def test_our_tuner(rocm):
+    @ct.kernel
+    def increment_wide(x):
+        ct.store(x, 0, ct.load(x, 0, 512) + 1)
+
     x = rocm.array(ramp())
-    tiletriton.launch(increment, 4, x, tune=True)
+    tiletriton.launch(increment_wide, 1, x, tune=True)
     assert_array_equal(x.get(), ramp() + 1)
     *trials, last = [dispatch.block[0] for dispatch in rocm.dispatches]
     assert min(trials) < max(trials) == last

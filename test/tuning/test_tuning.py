@@ -1,5 +1,6 @@
 """Tuning: what it may touch, what it must reject, and what it keeps."""
 
+import contextlib
 import io
 import os
 import sys
@@ -58,9 +59,15 @@ def race(monkeypatch):
     return state
 
 
+def do_without_workers(monkeypatch):
+    """And so without probes, whose alarm would end this process."""
+    monkeypatch.setattr(workers, "run", lambda step, *args: step(*args))
+    monkeypatch.setattr(search, "probing", lambda *args: contextlib.nullcontext())
+
+
 @pytest.fixture
 def quick(race, monkeypatch):
-    monkeypatch.setattr(workers, "run", lambda step, *args: step(*args))
+    do_without_workers(monkeypatch)
     return race
 
 
@@ -320,7 +327,7 @@ def test_a_crash_costs_one_candidate(race, monkeypatch):
 
 def test_a_matmul_with_the_models_own_candidates(device, rng, monkeypatch):
     if not device.is_hardware:
-        monkeypatch.setattr(workers, "run", lambda step, *args: step(*args))
+        do_without_workers(monkeypatch)
         monkeypatch.setattr(search, "SCREENING", search.Effort(1, 1, 0))
         monkeypatch.setattr(search, "FINAL", search.Effort(1, 1, 0))
     size = 1024 if device.is_hardware else 128

@@ -10,6 +10,7 @@ import tiletriton
 from tiletriton import ArraySpec, CompileError
 from tiletriton.backends.triton import assembler
 from tiletriton.backends.triton.library import triton
+from tiletriton.base.cards import CARDS
 from tiletriton.base.targets import TARGETS
 from tiletriton.runtime.cuda import Cuda
 
@@ -17,7 +18,11 @@ from tiletriton.runtime.cuda import Cuda
 def target_under(driver, name):
     """The target of a card, as the runtime finds it."""
     cupy, (major, minor) = mock.MagicMock(), divmod(TARGETS[name].capability, 10)
-    cupy.cuda.runtime.getDeviceProperties.return_value = {"major": major, "minor": minor}
+    cupy.cuda.runtime.getDeviceProperties.return_value = {
+        "major": major,
+        "minor": minor,
+        "multiProcessorCount": CARDS[name].multiprocessors,
+    }
     cupy.cuda.runtime.driverGetVersion.return_value = driver
     with mock.patch("ctypes.CDLL"):
         return Cuda(cupy, 0).target

@@ -116,7 +116,7 @@ def test_a_reduction_that_leaves_its_loop(device, rng, reduction, update, dtype,
 def test_only_exact_reductions_leave_their_loop(reduction, update, dtype, leaves):
     vector = ArraySpec((32,), dtype)
     kernel = running(REDUCTIONS[reduction][0], UPDATES[update][0])
-    ttgir = code(kernel, (ArraySpec((32, 640), dtype), vector, vector, 5), "ttgir")
+    ttgir = code(kernel, (ArraySpec((32, 640), dtype), vector, vector, 5), "ttgir", num_stages=1)
     assert ("tt.reduce" not in ops_in_loops(ttgir)) == leaves
     assert "tt.load" in ops_in_loops(ttgir)
 
@@ -210,7 +210,9 @@ def test_triton_never_regroups_a_carried_reduction(target):
 
     def reductions():
         args = ArraySpec((32, 640), "float32"), ArraySpec((32,), "float32"), 5
-        return code(largest_sum, args, "ttgir", target).count('"tt.reduce"')
+        return code(largest_sum, args, "ttgir", target, num_warps=4, num_stages=1).count(
+            '"tt.reduce"'
+        )
 
     assert reductions() == 1
     with unguarded():

@@ -304,7 +304,7 @@ def test_dense_constant_added_to_a_reduction_does_not_hang_triton(device, rng, s
 def test_tile_over_tritons_limit_is_refused_with_its_line(device):
     @ct.kernel
     def kernel(out):
-        ct.store(out, 0, ct.arange(2**21, dtype=ct.int32))
+        ct.store(out, 0, ct.cumsum(ct.arange(2**21, dtype=ct.int32), 0))
 
     with pytest.raises(tiletriton.UnsupportedError, match=r"test_traps_numbers.py:\d+: .*elements"):
         device.launch(kernel, 1, np.zeros(8, np.int32))
