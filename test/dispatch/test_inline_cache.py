@@ -72,7 +72,7 @@ def test_only_a_new_class_of_arguments_takes_the_long_way(cupy, selections):
 
 def test_each_grid_is_packed_for_itself(cupy, selections):
     kernel, x, kept = ct.kernel(scale._pyfunc), cupy.asarray(np.ones(256, np.float32)), []
-    for blocks, factor in [(1, 2.0), (2, 0.1), (1, 1e39), (2, -1e-45), (2, np.nan), (1, 3.0)]:
+    for blocks, factor in [(3, 2.0), (2, 0.1), (3, 1e39), (2, -1e-45), (2, np.nan), (3, 3.0)]:
         kept.append(y := cupy.asarray(np.zeros(256, np.float32)))
         tiletriton.launch(kernel, blocks, x, y, factor)
         with np.errstate(over="ignore"):
