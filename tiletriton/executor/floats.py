@@ -81,15 +81,16 @@ def _flush(value: Data) -> Data:
 @implements(PURE, "tt.elementwise_inline_asm")
 def _instruction(node: Node) -> Function:
     """An approximate instruction gives the exact result here."""
-    name, mode, *modifiers = re.split(r"[ ;]", node.string("asm_string"))[0].split(".")
+    name, *modifiers = re.split(r"[ ;]", node.string("asm_string"))[0].split(".")
     compute: Function
     if name in ("griddepcontrol", "fence", "nanosleep"):
         return lambda: np.zeros(1, np.int32)
-    if name == "mov":
+    if name in ("mov", "s_nop"):
         return lambda value: value
     if name == "cvt":
         return exact.to_tf32
     if name in exact.OPERATIONS:
+        mode = modifiers[0]
         compute = functools.partial(exact.compute, name, mode if len(mode) == 2 else "rn")
     else:
         compute = functools.partial(_in_double, name)

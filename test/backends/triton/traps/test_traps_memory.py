@@ -310,3 +310,19 @@ def test_tensor_map_box_is_not_the_tile_and_shared_memory_needs_the_opt_in(devic
 def test_descriptor_kernel_does_not_abort_triton_for_amd_not_run(rng):
     args = *operands(rng, 64, 64, 64), np.zeros((64, 64), np.float32), 64, 64, 32, False
     assert "v_mfma" in tiletriton.code_triton(matmul, args, stage="amdgcn", target="amd", tma=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint32])
+@pytest.mark.parametrize(
+    ("update", "model"), [(ct.atomic_max, np.maximum), (ct.atomic_min, np.minimum)]
+)
+def test_colliding_lanes_of_an_atomic_keep_their_sign(device, rng, update, model, dtype):
+    @ct.kernel
+    def kernel(x, where, values):
+        update(x, ct.load(where, 0, 128), ct.load(values, 0, 128))
+
+    where, values = rng.integers(0, 3, 128, np.int32), rng.integers(-99, 99, 128).astype(dtype)
+    x, expected = np.ones((2, 3), dtype)
+    model.at(expected, where, values)
+    device.launch(kernel, 1, x, where, values)
+    np.testing.assert_array_equal(x, expected)

@@ -80,7 +80,12 @@ def read_modify_write(
     """An atomic with the ordering and scope of `op`."""
 
     def access(mask: Value | None, pointers: Value, value: Value) -> Value:
-        return atomic(mode, pointers, value, mask, op.attributes["order"], _scope(op))
+        old = atomic(mode, pointers, value, mask, op.attributes["order"], _scope(op))
+        if mode in ("max", "min") and old.shape and cx.target.matrix_instruction == "v_mfma":
+            # If nothing reads it, Triton first combines the lanes of one address, as unsigned.
+            reader = assembly("s_nop 0", "=v,0", pure=False)
+            cx.b.effect("tt.elementwise_inline_asm", [old], [old.type], reader)
+        return old
 
     # Triton shares a scalar's old value among the threads by itself.
     if pointers.shape and not op.result.is_token and cx.users[op.result]:
