@@ -1,5 +1,6 @@
 """Code is assembled by a `ptxas` whose cubins the driver can load."""
 
+import inspect
 import re
 from unittest import mock
 
@@ -63,3 +64,12 @@ def test_a_missing_assembler(monkeypatch):
     monkeypatch.setattr(triton.knobs, "nvidia", Tools())
     with pytest.raises(CompileError, match="no ptxas for sm_80: Cannot find"):
         tiletriton.triton_kernel(copy, (ArraySpec((64,), "int8"),) * 2, target="sm_80", name="none")
+
+
+def test_a_load_keeps_its_line_in_the_machine_code():
+    sass = tiletriton.code_triton(
+        copy, (ArraySpec((100,), "int8"),) * 2, stage="sass", target="sm_90"
+    )
+    source, first = inspect.getsourcelines(copy._pyfunc)
+    [line] = [number for number, text in enumerate(source, first) if "ct.load" in text]
+    assert re.findall(r", line (\d+)", sass[: sass.index("LDG")])[-1] == str(line)

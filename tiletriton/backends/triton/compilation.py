@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,12 @@ def _options(backend: Any, program: Program, **more: object) -> Any:
     )
 
 
+def _with_true_lines(ptx: str) -> str:
+    """LLVM counts the lines of inline assembly, such as a load's, on from the source's line."""
+    block, mark = r"(?s)// begin inline asm.*?// end inline asm", r"\n\s*\.loc\s.*"
+    return re.sub(block, lambda found: re.sub(mark, "", found[0]), ptx)
+
+
 def _nvidia_stages(
     backend: Any, program: Program, target: Target, metadata: dict[str, Any]
 ) -> Stages:
@@ -40,7 +47,7 @@ def _nvidia_stages(
     rest = metadata, _options(backend, program, ptx_version=version), target.capability
 
     def make_ptx(llir: str) -> str:
-        ptx = backend.make_ptx(llir, *rest)
+        ptx = _with_true_lines(backend.make_ptx(llir, *rest))
         # An explicit schedule orders its own writes, and its groups share no barrier.
         if RELEASE.warp_groups_race and metadata["num_warps"] > _WARP_GROUP and not program.gluon:
             ptx = wgmma.with_barriers_after_waits(ptx)
