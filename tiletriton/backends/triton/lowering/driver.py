@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from tiletriton.abi.kernel import Parameter, Program
 from tiletriton.analysis.bounds import Check
@@ -74,13 +75,19 @@ def lower(unit: Unit, context: type[Context] | None = None) -> Program:
         prints=tuple(cx.prints),
         written=analyses[Origins].written(),
         small_arrays=function.small_arrays,
-        remarks=tuple(_remark(cx, op) for op in function.body.walk() if op.is_load or op.is_store),
+        remarks=_remarks(cx, function.body.walk()),
         globals=initial_globals if "globals" in cx.implicit else b"",
         gluon=explicit.write(unit, cx, symbol, _declare_parameters) if schedule.roles else "",
         route=schedule.route or "",
         parts=schedule.parts,
         estimate=schedule.estimate,
     )
+
+
+def _remarks(cx: Context, ops: Iterable[Op]) -> tuple[str, ...]:
+    """Once for each access of the source, whatever copies the passes have made of it."""
+    found = ((op.location, _remark(cx, op)) for op in ops if op.is_load or op.is_store)
+    return tuple(remark for _, remark in dict.fromkeys(found))
 
 
 def _remark(cx: Context, op: Op) -> str:
