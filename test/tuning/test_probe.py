@@ -29,7 +29,7 @@ def zeros(request):
 def test_a_hang_and_a_fault_leave_this_process_and_its_arrays_whole(zeros):
     with pytest.raises(TimeoutError, match="more than 2 s"):
         probe(zeros, 1)
-    with pytest.raises(tiletriton.DeviceError, match=r"out of bounds|illegal"):
+    with pytest.raises(tiletriton.DeviceError, match=r"out of bounds|illegal|InvalidAddress"):
         probe(zeros, 2)
     assert zeros.tolist() == [0] * 4
     tiletriton.launch(misbehave, 1, zeros, 0)
