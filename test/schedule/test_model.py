@@ -1,5 +1,7 @@
 """The warps, stages and other choices that the model makes."""
 
+from dataclasses import replace
+
 import cuda.tile as ct
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from inspecting import matrix, report
 
 import tiletriton
 from examples.matmul import matmul
+from tiletriton.abi.kernel import Binary
 from tiletriton.api import _with_example
 from tiletriton.base.cards import occupancy
 from tiletriton.driver import pipeline
@@ -112,3 +115,56 @@ def test_each_grid_gets_its_schedule_and_equal_ones_share_their_code(monkeypatch
     assert loaded(512) is many
     monkeypatch.setattr(dispatcher, "select", None)
     assert (loaded(4), loaded(300)) == (few, many)
+
+
+@ct.kernel
+def add_rows(x, y):
+    total = ct.zeros((1, 1024), ct.float32)
+    for k in range(ct.num_tiles(x, 1, (1, 1024))):
+        total += ct.load(x, (ct.bid(0), k), (1, 1024))
+    ct.store(y, (ct.bid(0), 0), total)
+
+
+def test_only_a_long_loop_is_staged_in_shared_memory():
+    short, long = (
+        report(add_rows, *[matrix(132, columns, dtype="float32")] * 2, grid=132).options
+        for columns in (4096, 1 << 18)
+    )
+    assert short["num_stages"] <= 2 < long["num_stages"]
+
+
+def test_no_registers_are_given_up_for_more_blocks_to_wait_for_a_lock():
+    @ct.kernel
+    def guarded(x, total, lock):
+        tile = ct.load(x, (ct.bid(0), 0), (1, 8192))
+        while ct.atomic_cas(lock, 0, 0, 1, memory_order=ct.MemoryOrder.ACQUIRE) == 1:
+            pass
+        ct.store(total, (0, 0), ct.load(total, (0, 0), (1, 8192)) + tile)
+        ct.atomic_xchg(lock, 0, 0, memory_order=ct.MemoryOrder.RELEASE)
+
+    rows, lock = matrix(4096, 8192, dtype="float32"), tiletriton.ArraySpec((1,), "int32")
+    options = report(guarded, rows, rows, lock, grid=4096).options
+    assert options["occupancy"] == 1 and options["num_warps"] >= 8
+
+
+@pytest.mark.parametrize("columns", [128, 256])
+def test_a_persistent_matmul_keeps_room_for_its_result(columns):
+    options = report(matmul, *[matrix(4096, 4096)] * 3, 128, columns, 64, grid=1024).options
+    assert options["persistent"] and options["tma_store"] and options["num_stages"] >= 3
+
+
+def test_the_tuner_tries_the_explicit_schedule():
+    job = _with_example(matmul, [*[matrix()] * 3, 128, 128, 64], target="sm_90").example.job
+    assert {each.explicit for each in pipeline.candidates(job)} == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("blocks", "crowd", "spilled", "fewer"),
+    [(2, 32, 100, None), (2, 32, 236, 1), (4, 32, 36, 3), (4, 4, 36, None), (6, 6, 300, 4)],
+)
+def test_a_cap_that_spills_too_much_is_raised(blocks, crowd, spilled, fewer):
+    job = _with_example(normalize, ROWS, target="sm_90", num_warps=8, occupancy=blocks).example.job
+    program = pipeline.lower(job)
+    program = replace(program, estimate=program.estimate._replace(blocks=crowd))
+    found = pipeline._roomier(job, program, Binary(b"", 256, 0, 0, spilled, 0, ()))
+    assert (found and found.occupancy) == fewer

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tiletriton.analysis.axes import count_of
+from tiletriton.analysis.effects import Origins
 from tiletriton.analysis.estimates import Estimates
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.uniformity import Uniformity
@@ -60,10 +61,19 @@ class Work:
             x.repeats * sum(n * each for n, each in x.instructions.items()) for x in self.phases
         )
 
-    def is_shared(self, load: Op) -> bool:
-        """Whether all blocks load the same, which they then find in a cache."""
-        where = [load.address, *load.operands.get("index", ())]
-        return self._analyses[Uniformity].is_uniform(*where)
+    @property
+    def cached(self) -> set[Op]:
+        """The loads that are the same in all blocks, and those of a second pass over an array."""
+        found: set[Op] = set()
+        passed: set[int] = set()
+        for phase in self.phases:
+            loads = {x: self._analyses[Origins].of_access(x) for x in phase.accesses if x.is_load}
+            for load, arrays in loads.items():
+                where = [load.address, *load.operands.get("index", ())]
+                if arrays <= passed or self._analyses[Uniformity].is_uniform(*where):
+                    found.add(load)
+            passed.update(*loads.values() if phase.loop else ())
+        return found
 
     def _add_phase(self, block: Block, phase: Phase) -> None:
         self.phases.append(phase)

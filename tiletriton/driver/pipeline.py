@@ -29,8 +29,9 @@ from tiletriton.schedule.model import Model
 if TYPE_CHECKING:
     from tiletriton.backends.triton.compilation import Compilation
 
-#: A cap that the model chose is raised if a thread spills this many bytes for each register.
-MAX_SPILL = 2
+#: The bytes that a thread may spill for each of its registers, under a cap that the model chose:
+#: to keep a grid in one wave, and to keep one of two blocks. One of more is worth less.
+_SPILL_FOR_A_WAVE, _SPILL_FOR_A_BLOCK = 2, 1.5
 
 
 def read_interface(bytecode: bytes, name: str | None) -> Interface:
@@ -116,18 +117,25 @@ def _fitting(
             if (fallback := _plainer(chosen, job.target)) is None:
                 raise
         else:
-            blocks, cap = chosen.occupancy or 1, chosen.max_registers or job.target.thread_registers
             if excess:
                 fallback = _fallback(job, program, excess)
-            elif (
-                blocks > 1
-                and not is_pinned
-                and compilation.binary().spilled_bytes > MAX_SPILL * cap
-            ):
-                fallback = Options(num_warps=chosen.num_warps, occupancy=blocks * 2 // 3)
-            else:
+            elif is_pinned or not (fallback := _roomier(job, program, compilation.binary())):
                 return program, compilation.binary()
         job = replace(job, options=fallback.over(job.options))
+
+
+def _roomier(job: Job, program: Program, binary: Binary) -> Options | None:
+    """Fewer blocks, where the cap that lets them in makes them spill more than that is worth."""
+    chosen, estimate = program.options, program.estimate
+    blocks, cap = chosen.occupancy or 1, chosen.max_registers or job.target.thread_registers
+    if blocks == 1 or cap >= job.target.thread_registers:
+        return None
+    share, is_one_wave = binary.spilled_bytes / cap, estimate and estimate.blocks <= blocks
+    if share > _SPILL_FOR_A_WAVE:
+        return Options(num_warps=chosen.num_warps, occupancy=blocks * 2 // 3)
+    if share > _SPILL_FOR_A_BLOCK * (2 / blocks) ** 2 and not is_one_wave:
+        return Options(num_warps=chosen.num_warps, occupancy=blocks - 1 - blocks // 8)
+    return None
 
 
 def _plainer(chosen: Options, target: Target) -> Options | None:

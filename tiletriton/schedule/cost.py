@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tiletriton.abi.kernel import Estimate
 from tiletriton.analysis.contiguity import long_axes
+from tiletriton.analysis.loops import only_waits
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.width import WIDEST
 from tiletriton.analysis.work import Phase, Work
@@ -27,6 +28,8 @@ _SCHEDULERS = 4
 _SHARED_SIDE = 64
 #: Up to so many blocks a multiprocessor, a last wave that is part empty takes as long as any.
 _FEW = 8
+#: Blocks that wait for a lock hide nothing. No more than these on a multiprocessor are of use.
+_CONTENDERS = 2
 
 
 class Block(NamedTuple):
@@ -50,8 +53,9 @@ class Cost:
         self._card = card = CARDS[target.name]
         self._memory_rate = fitted.MEMORY_SHARE * card.bandwidth / card.rate(1)
         accesses = [op for phase in self._work.phases for op in phase.accesses]
-        self._cached = {op for op in accesses if op.is_load and self._work.is_shared(op)}
+        self._cached = self._work.cached
         widest = max(accesses, key=lambda op: op.payload.tile.size, default=None)
+        self.has_lock = any(each.loop and only_waits(each.loop) for each in self._work.phases)
         #: The neighbouring elements of one thread.
         self._vector = WIDEST // widest.payload.number.size if widest else 1
 
@@ -59,7 +63,8 @@ class Cost:
         """`crowd` is the number of blocks for each multiprocessor."""
         count = math.ceil(crowd)
         together = min(resident.blocks, count)
-        waves = math.ceil(count / together) if count <= _FEW else count / together
+        working = min(together, _CONTENDERS) if self.has_lock else together
+        waves = math.ceil(count / working) if count <= _FEW else count / working
         shared = block.memory * crowd, *(each * count for each in block[1:4])
         cause = "the grid" if together == count else resident.limit
         waiting = f"latency, and residency by {cause}"
@@ -83,6 +88,11 @@ class Cost:
     def _phase(self, phase: Phase, warps: int, stages: int, spilled: float) -> Block:
         threads = warps * self._target.warp_size
         instructions, synchronizing = self._instructions(phase, warps)
+        if (buffers := self._resources.buffers(phase.loop, stages)).is_requested:
+            # The tiles pass through shared memory, between barriers.
+            accesses = sum(self._accesses(op, threads) for op in buffers.in_shared_memory)
+            instructions += fitted.STAGING * accesses * (1 + stages / phase.trips)
+            synchronizing += 2 * self._barrier(warps)
         instructions += fitted.SPILL * spilled * bool(phase.accesses or phase.dots)
         matrix = 0.0
         for dot in phase.dots:
@@ -113,9 +123,10 @@ class Cost:
         cycles = busy + sum(map(self._round_trip, late))
         staged, ahead = map(self._round_trip, buffers[:2])
         # Only a dot's pipeline fills every one of its buffers ahead.
-        depth = max(stages - 1 - (not phase.dots) / 2, 1)
-        paced = _norm([cycles, max(staged / depth, ahead)], fitted.PACE)
-        return paced + max(staged, ahead) / phase.trips
+        depth = max(stages - 1 - fitted.UNFILLED * (not phase.dots), 1)
+        paced = _norm([_norm([cycles, ahead], fitted.AHEAD), staged / depth], fitted.PACE)
+        # The first iteration's loads have nothing to run under.
+        return paced + (cycles + max(staged, ahead) - paced) / phase.trips
 
     def _round_trip(self, loads: list[Op]) -> float:
         if not loads:
@@ -134,10 +145,8 @@ class Cost:
                 16 * warps / min(max(dot.result.tile.shape[-2], 64) for dot in phase.dots), 1
             )
         direct = (op for op in phase.accesses if not (phase.dots and op.is_load))
-        count += fitted.ACCESS * sum(
-            max(op.payload.tile.size / threads / WIDEST, 1) for op in direct
-        )
-        barrier = fitted.BARRIER + fitted.BARRIER_WARP * warps if warps > 1 else 0
+        count += fitted.ACCESS * sum(self._accesses(op, threads) for op in direct)
+        barrier = self._barrier(warps)
         waiting = barrier * (phase.barriers + 2 * len(phase.dots))
         for op in phase.exchanges:
             results, lanes, groups = self._spread(op, warps, by_rows=bool(phase.dots))
@@ -145,6 +154,14 @@ class Cost:
             count += results * (2 * steps + 8 * (groups > 1)) * len(op.results)
             waiting += fitted.SHUFFLE * steps + 2 * barrier * (groups > 1)
         return count, waiting
+
+    @staticmethod
+    def _accesses(op: Op, threads: int) -> float:
+        return max(float(op.payload.tile.size) / threads / WIDEST, 1)
+
+    @staticmethod
+    def _barrier(warps: int) -> float:
+        return fitted.BARRIER + fitted.BARRIER_WARP * warps if warps > 1 else 0
 
     def _spread(self, op: Op, warps: int, *, by_rows: bool) -> tuple[float, float, float]:
         """For a reduction: a thread's results, and the lanes and the warps that share each."""

@@ -75,15 +75,22 @@ class Matmuls:
         )
         return 2 if self._target.packs_k and factors and all(are_deep) else None
 
-    def store_by_tma(self, shared_memory: int, blocks: int, *, persistent: bool) -> bool:
-        """So many blocks together take that much for their pipelines."""
-        if not persistent:
-            # A transposed accumulator reaches shared memory slowly, and nothing would hide that.
-            return not self._is_indirect
-        # The tile is then staged beside the pipeline's buffers, and must keep no block out.
+    @property
+    def usual_warps(self) -> int:
+        """One warp group, unless a large accumulator shares its registers with other work."""
+        is_large = any(op.result.tile.count >= _LARGE_ACCUMULATOR for op in self.dots)
+        return 8 if is_large and (self._is_indirect or not self._is_matmul) else 4
+
+    @property
+    def store_by_tma(self) -> bool:
+        """A transposed accumulator reaches shared memory slowly, and nothing would hide that."""
+        return not self._is_indirect
+
+    @property
+    def stored_bytes(self) -> int:
+        """What a store by TMA stages."""
         stores = self._analyses.function.body.find(Trait.WRITES)
-        staged = max((op.payload.tile.size for op in stores), default=0)
-        return shared_memory + blocks * staged < self._target.shared_memory
+        return max((op.payload.tile.size for op in stores), default=0)
 
     def changes(self) -> Iterator[Options]:
         """What the tuner tries beside warps, stages and registers."""
@@ -99,3 +106,5 @@ class Matmuls:
             for warps, persistent, store in itertools.product((4, 8), (False, True), (False, True)):
                 yield Options(num_warps=warps, persistent=persistent, tma_store=store)
         yield from (Options(tma=False), Options(tma_store=False), Options(reorder=False))
+        if self._target.matrix_instruction == "wgmma":
+            yield Options(explicit=True)

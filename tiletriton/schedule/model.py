@@ -21,7 +21,7 @@ from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
-from tiletriton.schedule import explicit
+from tiletriton.schedule import explicit, fitted
 from tiletriton.schedule.cost import Cost
 from tiletriton.schedule.matmuls import Matmuls
 from tiletriton.schedule.resources import Resources
@@ -33,11 +33,8 @@ USUAL_CROWD = 32
 _STAGES = (1, 2, 3, 4, 5, 6, 8)
 #: No cap is lower, and `ptxas` does best by itself for a thread that needs no more than the next.
 _LEAST_CAP, _LIGHT = 32, 40
-#: A cap may leave a thread this share of what it needs.
-_SQUEEZE = 0.85
-#: The share of the time that must be gained by each stage, by a cap, and by other warps than a
-#: hint asks for, or than are usual.
-_STAGE_MARGIN, _CAP_MARGIN, _HINT_MARGIN, _WARP_MARGIN = 0.004, 0.01, 0.04, 0.04
+#: With fewer, a matmul's loads do not keep ahead of its dots.
+_BUSY_STAGES = 3
 #: The `latency` hint runs from 1 to 10. From here on it asks for a deeper pipeline.
 _HIGH_LATENCY = 7
 #: The points that the tuner tries.
@@ -65,18 +62,21 @@ class Model:
 
     def schedule(self, given: Options) -> Schedule:
         """Fill in what the user's options leave open."""
-        best, matmuls, target = self.points(given)[0], self.matmuls, self.target
-        threads, tma = best.warps * target.warp_size, target.tma and given.tma is not False
-        persistent = given.persistent
+        points, matmuls, target = self.points(given), self.matmuls, self.target
+        best, persistent = points[0], given.persistent
+        tma = target.tma and given.tma is not False
         if persistent is None:
             persistent = (
                 tma and self.crowd > best.estimate.resident and matmuls.gain_from_persistence
             )
         persistent = persistent and matmuls.can_rearrange
+        if persistent and tma and given.tma_store is not False:
+            # A store by TMA runs under the next tile's loop, which is worth a stage or a block.
+            best = next((x for x in points if self._has_room_to_store(x, best)), best)
         tma_store = given.tma_store
         if tma_store is None:
-            staged = self.resources.shared_memory(best.stages) * best.estimate.resident
-            tma_store = matmuls.store_by_tma(staged, best.estimate.resident, persistent=persistent)
+            tma_store = self._has_room_to_store(best, best) if persistent else matmuls.store_by_tma
+        threads = best.warps * target.warp_size
         registers = given.max_registers or (best.occupancy and self._cap(threads, best.occupancy))
         reorders = given.reorder is not False and matmuls.can_rearrange
         growing = growing_axis(self.analyses) if reorders else None
@@ -119,18 +119,30 @@ class Model:
         hinted, usual = self.hints.get("num_worker_warps_per_cta"), self._usual_warps()
 
         def rank(point: Point) -> tuple[bool, bool, float]:
-            margin = _STAGE_MARGIN * point.stages + _HINT_MARGIN * (hinted != point.warps)
-            margin += _CAP_MARGIN * bool(point.occupancy) + _WARP_MARGIN * (point.warps != usual)
+            margin = fitted.STAGE_MARGIN * point.stages + fitted.HINT_MARGIN * (
+                hinted != point.warps
+            )
+            margin += fitted.CAP_MARGIN * bool(point.occupancy) + fitted.WARP_MARGIN * (
+                point.warps != usual
+            )
             falls_short = point.estimate.resident < self.wanted
             return point.spills, falls_short, point.estimate.microseconds * (1 + margin)
 
         return sorted(points, key=rank)
 
+    def _has_room_to_store(self, point: Point, best: Point) -> bool:
+        """Beside the buffers of a pipeline that keeps the matrix unit busy."""
+        needed = self.resources.shared_memory(point.stages) + self.matmuls.stored_bytes
+        is_deep = point.stages >= min(best.stages, _BUSY_STAGES) and point.warps == best.warps
+        return is_deep and needed * point.estimate.resident < self.target.shared_memory
+
     def _usual_warps(self) -> int:
-        """One wide access for each thread, or for dots one warp group."""
+        """One wide access for each thread."""
+        if self.matmuls.dots:
+            return self.matmuls.usual_warps
         sizes = (op.payload.tile.size for x in self.analyses[Work].phases for op in x.accesses)
         warps = max(sizes, default=0) // (WIDEST * self.target.warp_size)
-        return 4 if self.matmuls.dots else min(1 << max(warps, 1).bit_length() - 1, 8)
+        return min(1 << max(warps, 1).bit_length() - 1, 8)
 
     def _wanted(self) -> int:
         """The resident blocks that the grid counts on."""
@@ -164,8 +176,11 @@ class Model:
         if self.target.vendor.buffer_ops:
             # AMD's pipeline keeps one of its stages in registers, which two dots can't spare.
             most = 1 if any(len(each.dots) > 1 for each in phases) else 2
-        elif not any(buffers(each.loop, most).in_shared_memory for each in phases):
+        elif not (staged := [x for x in phases if buffers(x.loop, most).in_shared_memory]):
             most = 2
+        elif not self.matmuls.dots:
+            # A short loop would only fill its buffers and drain them, and they take L1's room.
+            most = max(int(max(each.trips for each in staged) / 2), 2)
         if not any(buffers(each.loop, 2).loads for each in phases):
             most = 1
         room = self.target.shared_memory
@@ -184,7 +199,7 @@ class Model:
         )
         most = min(given.max_registers or math.inf, target.registers_for(threads))
 
-        least = min(max(needed * _SQUEEZE, self.resources.least(threads)), needed)
+        least = min(max(needed * fitted.SQUEEZE, self.resources.least(threads)), needed)
 
         def fitting(registers: float) -> int:
             found = occupancy(target, threads, math.ceil(min(registers, most)), shared)
@@ -193,8 +208,11 @@ class Model:
         caps: list[int | None]
         if given.occupancy or given.max_registers or not target.vendor.inline_ptx:
             caps = [given.occupancy]
+        elif self.cost.has_lock:
+            caps = [1]
         elif needed <= _LIGHT:
-            caps = [None]
+            # With no cap at all, `ptxas` is too sparing with the registers of a loop.
+            caps = [1 if any(each.loop for each in self.analyses[Work].phases) else None]
         else:
             caps = [*range(fitting(needed), fitting(min(max(least, _LEAST_CAP), needed)) + 1)]
         for blocks in caps:

@@ -45,7 +45,11 @@ def atomic(cx: Context, op: Op, mode: str, pointers: str, mask: str | None, valu
         raise refuse(f"an atomic or ordered access of {number}")
     if mode == "xchg" and cx.target.vendor.buffer_ops:
         raise refuse(f"an atomic exchange or ordered store for {cx.target.name}")
-    if mode in ("max", "min") and op.payload.tile.shape and cx.target.matrix_instruction == "v_mfma":
+    if (
+        mode in ("max", "min")
+        and op.payload.tile.shape
+        and cx.target.matrix_instruction == "v_mfma"
+    ):
         raise refuse(f"a signed atomic {mode} of a tile for {cx.target.name}")
     is_cast = mode in ("umax", "umin") or (number.is_float and mode != "addf")
     if is_cast:
