@@ -9,11 +9,13 @@ static long forward(const char *name, long *arguments) {
   // CuPy frees its pools as Python ends.
   if (!Py_IsInitialized()) return hipSuccess;
   PyGILState_STATE lock = PyGILState_Ensure();
-  PyObject *hip = PyImport_ImportModule("emulator.hip");
+  // Not by way of `__import__`: the collector may call from a frame that has no builtins.
+  PyObject *package = PyImport_ImportModuleLevel("emulator.hip", NULL, NULL, NULL, 0);
+  PyObject *hip = package ? PyObject_GetAttrString(package, "hip") : NULL;
   PyObject *result = hip ? PyObject_CallMethod(hip, "call", "sl", name, (long)arguments) : NULL;
   long status = result ? PyLong_AsLong(result) : hipErrorUnknown;
   if (!result) PyErr_WriteUnraisable(hip);
-  Py_XDECREF(result), Py_XDECREF(hip);
+  Py_XDECREF(result), Py_XDECREF(hip), Py_XDECREF(package);
   PyGILState_Release(lock);
   return status;
 }

@@ -314,3 +314,10 @@ def test_a_module_is_unloaded_in_a_mode_that_a_capture_allows(rocm):
     gc.collect()
     assert modes == [RELAXED_CAPTURE]
     assert rocm.thread.capture_mode != RELAXED_CAPTURE
+
+
+def test_the_card_answers_a_frame_with_no_builtins(rocm):
+    """A named tuple is made in one, so the collector frees CuPy's objects there."""
+    assert (
+        eval("count()", {"__builtins__": {}, "count": rocm.cupy.cuda.runtime.getDeviceCount}) == 2
+    )
