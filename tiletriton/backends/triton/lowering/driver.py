@@ -86,8 +86,9 @@ def lower(unit: Unit, context: type[Context] | None = None) -> Program:
 
 def _remarks(cx: Context, ops: Iterable[Op]) -> tuple[str, ...]:
     """Once for each access of the source, whatever copies the passes have made of it."""
-    found = ((op.location, _remark(cx, op)) for op in ops if op.is_load or op.is_store)
-    return tuple(remark for _, remark in dict.fromkeys(found))
+    accesses = (op for op in ops if op.is_load or op.is_store)
+    found = dict.fromkeys((op.location or op, _remark(cx, op)) for op in accesses)
+    return tuple(remark for _, remark in found)
 
 
 def _remark(cx: Context, op: Op) -> str:
