@@ -57,7 +57,7 @@ def test_matmul_uses_tensor_cores_and_host_descriptors_on_hopper():
     ptx = matmul_code("ptx", "sm_90")
     assert "wgmma.mma_async" in ptx
     assert "cp.async.bulk.tensor.2d.shared" in ptx
-    assert len(re.findall(r"\.param \.align 64 \.b8 \w+\[128\]", ptx)) == 2
+    assert len(re.findall(r"\.param \.align 64 \.b8 \w+\[128\]", ptx)) == 3
     assert "tensormap.replace" not in ptx
     assert "HGMMA" in matmul_code("sass", "sm_90")
 

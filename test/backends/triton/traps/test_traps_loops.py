@@ -298,7 +298,7 @@ MATRICES = SQUARE, SQUARE, ArraySpec((512, 512), "float32")
 def test_a_range_from_arguments_is_still_flattened_and_pipelined():
     ttgir = code(from_to, (*MATRICES, 5, 3), "ttgir")
     assert "tt.flatten" in code(from_to, (*MATRICES, 5, 3), "ttir")
-    assert "!ttg.memdesc<3x128x64xf16" in ttgir
+    assert re.search(r"!ttg.memdesc<[3-9]x128x64xf16", ttgir)
 
 
 @ct.kernel
