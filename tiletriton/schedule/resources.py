@@ -13,7 +13,7 @@ from tiletriton.base.elements import F32, F64
 from tiletriton.base.targets import Target
 from tiletriton.ir.core import Op
 from tiletriton.schedule import fitted
-from tiletriton.schedule.buffers import Buffers, buffers_of
+from tiletriton.schedule.buffers import LEAST_STAGED, Buffers, buffers_of
 
 #: The registers of a thread beside two accumulators, which share some, and beside a single one.
 _LEAST_SPARE, _EPILOGUE = 24, 44
@@ -31,11 +31,13 @@ class Resources:
         self._analyses, self._target = analyses, target
         self._pressure, self._phases = analyses[RegisterPressure], analyses[Work].phases
         self._dots = [dot for phase in self._phases for dot in phase.dots]
-        self.buffers = functools.cache(self._buffers)
+        self._buffers = functools.cache(functools.partial(buffers_of, analyses))
 
-    def _buffers(self, loop: Op | None, stages: int) -> Buffers:
-        is_counted = loop is not None and loop.name == "for"
-        return buffers_of(self._analyses, loop, stages) if loop and is_counted else Buffers([], [])
+    def buffers(self, loop: Op | None, stages: int) -> Buffers:
+        if loop is None or loop.name != "for":
+            return Buffers([], [])
+        # Further stages only deepen the same buffers.
+        return self._buffers(loop, min(stages, 2 if self._dots else LEAST_STAGED))
 
     def registers(self, threads: int, stages: int) -> float:
         """For each thread, if nothing is to spill."""

@@ -76,9 +76,9 @@ def assemblable(ptx: str, target: Target) -> str:
 
 def _without_negations(ptx: str) -> str:
     """ptxas forgets an operand's `neg` when it fuses two minima or maxima into one instruction."""
-    if not re.search(r"\b(min|max)\.s(16|32)\b", ptx):
+    if not re.search(r"m(in|ax)\.s(16|32)\b", ptx):
         return ptx
-    negation = r"\bneg\.s(16|32)\s+(%\w+), (%\w+);"
+    negation = r"neg\.s(16|32)\s+(%\w+), (%\w+);"
     return re.sub(negation, r"not.b\1 \2, \3; add.s\1 \2, \2, 1;", ptx)
 
 

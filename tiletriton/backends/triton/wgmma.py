@@ -14,7 +14,7 @@ _REGISTER_OPERAND = re.compile(r"wgmma\.mma_async\S*\s+\{[^}]*\},\s*\{([^}]*)\}"
 _INSTRUCTION = re.compile(r"^\s*(?:@\S+\s+)?([a-z]\S*)\s+(\{[^}]*\}|%\w+)(.*)")
 _REGISTER = re.compile(r"%\w+")
 _PARTIAL_WAIT = re.compile(r"(wgmma\.wait_group\S*\s+)[1-9]\d*")
-_WAIT = re.compile(r"\bwgmma\.wait_group")
+_WAIT = re.compile(r"wgmma\.wait_group")
 _BARRIER = re.compile(r"^\s*(bar|barrier(\.cta)?)\.sync\S*\s+0;")
 _SHARED_WRITE = re.compile(
     r"\b(stmatrix|(st|atom|red)\.\S*shared|mbarrier\.init|cp\.async\.\S*shared\S*\.global)"
