@@ -166,8 +166,10 @@ def _fallback(job: Job, program: Program, excess: Excess) -> Options:
             else Options(persistent=False)
         )
     if chosen.num_stages and chosen.num_stages > 1:
-        most = math.ceil(chosen.num_stages * available / needed) if is_shared else math.inf
-        return Options(num_stages=int(min(chosen.num_stages - 1, most)))
+        stages = chosen.num_stages - 1
+        if is_shared:
+            stages = min(stages, math.ceil(chosen.num_stages * available / needed))
+        return Options(num_stages=stages)
     if is_shared and program.descriptors:
         return Options(tma=False)
     if is_shared and (depth := deepest_dot(_canonical(job).function)) > LEAST_MAX_K:

@@ -20,6 +20,7 @@ from tiletriton.base.cards import CARDS, Occupancy
 from tiletriton.base.targets import Target
 from tiletriton.ir.core import Op
 from tiletriton.schedule import fitted
+from tiletriton.schedule.buffers import Buffers
 from tiletriton.schedule.resources import Resources, size_of, uses_matrix_unit
 
 #: The warps that a multiprocessor issues for at a time.
@@ -113,12 +114,11 @@ class Cost:
             cache=size_of(phase.accesses) / fitted.CACHE_RATE,
             issue=instructions * warps / _SCHEDULERS,
             matrix=matrix,
-            alone=self._with_waits(phase, stages, busy),
+            alone=self._with_waits(phase, buffers, stages, busy),
         )
 
-    def _with_waits(self, phase: Phase, stages: int, busy: float) -> float:
+    def _with_waits(self, phase: Phase, buffers: Buffers, stages: int, busy: float) -> float:
         """An iteration waits for its own loads in full, and for earlier ones if it is too short."""
-        buffers = self._resources.buffers(phase.loop, stages)
         late = ([op for op in each if op not in buffers.loads] for each in phase.rounds)
         cycles = busy + sum(map(self._round_trip, late))
         staged, ahead = map(self._round_trip, buffers[:2])
