@@ -208,15 +208,14 @@ def test_triton_never_regroups_a_carried_reduction(target):
             best = ct.maximum(best, ct.sum(ct.load(x, (0, turn), TILE), 1))
         ct.store(out, 0, best)
 
-    def reductions():
+    def reductions(**options):
         args = ArraySpec((32, 640), "float32"), ArraySpec((32,), "float32"), 5
-        return code(largest_sum, args, "ttgir", target, num_warps=4, num_stages=1).count(
-            '"tt.reduce"'
-        )
+        return code(largest_sum, args, "ttgir", target, **options).count('"tt.reduce"')
 
-    assert reductions() == 1
+    exposed = {"num_warps": 4, "num_stages": 1}
+    assert reductions() == reductions(**exposed) == 1
     with unguarded():
-        assert reductions() == 2
+        assert reductions(**exposed) == 2
 
 
 # Ranges
@@ -298,7 +297,7 @@ MATRICES = SQUARE, SQUARE, ArraySpec((512, 512), "float32")
 def test_a_range_from_arguments_is_still_flattened_and_pipelined():
     ttgir = code(from_to, (*MATRICES, 5, 3), "ttgir")
     assert "tt.flatten" in code(from_to, (*MATRICES, 5, 3), "ttir")
-    assert re.search(r"!ttg.memdesc<[3-9]x128x64xf16", ttgir)
+    assert "!ttg.memdesc<4x128x64xf16" in ttgir
 
 
 @ct.kernel
