@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import struct
+import threading
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64
 
 from emulator import build, memory
@@ -30,6 +31,8 @@ machine = Machine(CHIPS[os.environ[VARIABLE]]) if VARIABLE in os.environ else No
 _calls, _texts = {}, {}
 #: CuPy may give these back after their card has gone.
 _RELEASES = ("Free", "Destroy", "Unload")
+#: A wait runs a stream's work, so two at once would run it out of order.
+_one_at_a_time = threading.RLock()
 
 
 def _api(*parameters, out=None):
@@ -56,7 +59,8 @@ def call(name, address):
         require(name in _calls, Status.hipErrorNotSupported, f"{name} is not emulated")
         function, parameters, out = _calls[name]
         typed = zip(parameters, words[bool(out) :], strict=False)
-        result = function(*(_from_word(kind, word) for kind, word in typed))
+        with _one_at_a_time:
+            result = function(*(_from_word(kind, word) for kind, word in typed))
     except HipError as error:
         _texts[error.status], machine.thread.last_error = str(error), error.status
         return error.status
