@@ -163,3 +163,35 @@ def test_a_computed_operand_moves_to_the_left(device, rng):
         r"tt\.dot .* -> tensor<(\w+)xf32>", ttir(transposed_attention, q, k, v, out)
     )
     assert shapes == ["64x32", "64x16"]
+
+
+@ct.kernel
+def in_chunks(x, y):
+    for k in range(4):
+        ct.store(y, k + 1, ct.load(x, k, 64) + 1)
+
+
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_loads_pass_only_the_stores_that_they_do_not_await(device, is_in_place):
+    x = np.zeros(320, np.float32)
+    y = x if is_in_place else x.copy()
+    accesses = re.findall(r"tt\.(load|store)", ttir(in_chunks, x, y))
+    assert accesses == (["load", "store"] * 4 if is_in_place else ["load"] * 4 + ["store"] * 4)
+    device.launch(in_chunks, 1, x, y)
+    assert y[::64].tolist() == ([0, 1, 2, 3, 4] if is_in_place else [0, 1, 1, 1, 1])
+
+
+@ct.kernel
+def nearest(points, centers, which, total):
+    gaps = ct.abs(ct.load(points, 0, 128)[:, None] - ct.load(centers, 0, 16)[None, :])
+    ct.store(which, 0, ct.argmin(gaps, 1))
+    ct.store(total, 0, ct.sum(ct.where(gaps > 3, gaps, 0), 1))
+
+
+def test_all_pairs_are_reduced_within_threads(device, rng):
+    points, centers = (rng.integers(-99, 99, n, np.int32) for n in (128, 16))
+    args = points, centers, np.zeros(128, np.int32), np.zeros(128, np.int32)
+    assert "shfl" not in ttir(nearest, *args, stage="ptx")
+    device.launch(nearest, 1, *args)
+    gaps = abs(points[:, None] - centers)
+    assert (args[2] == gaps.argmin(1)).all() and (args[3] == (gaps * (gaps > 3)).sum(1)).all()
