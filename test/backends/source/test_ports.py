@@ -1,6 +1,7 @@
 """Ports are run by `tiletriton port`, in Triton's interpreter or on a GPU, against the original."""
 
 import ast
+import contextlib
 import re
 import subprocess
 import sys
@@ -198,3 +199,15 @@ def test_a_message_stays_text():
     tree = ast.parse(tiletriton.code_triton(careful, (np.ones(4),), stage="triton"))
     strings = [each.value for each in ast.walk(tree) if isinstance(each, ast.Constant)]
     assert 'it\'s "bad"\\\n); import os #' in strings
+
+
+@pytest.mark.parametrize(("target", "is_refused"), [("gfx942", True), ("gfx1100", False)])
+def test_a_signed_atomic_maximum_is_refused_where_triton_gets_it_wrong(target, is_refused):
+    @ct.kernel
+    def greatest(x, best):
+        ct.atomic_max(best, ct.zeros(64, ct.int32), ct.load(x, 0, 64))
+
+    args = np.ones(64, np.int32), np.zeros(1, np.int32)
+    refusal = pytest.raises(tiletriton.UnsupportedError, match="signed atomic max")
+    with refusal if is_refused else contextlib.nullcontext():
+        assert "atomic_max" in tiletriton.code_triton(greatest, args, stage="triton", target=target)
