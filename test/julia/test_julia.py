@@ -130,8 +130,8 @@ def test_torch_tensors(jl):
 @pytest.mark.parametrize(("target", "occupancy"), [("sm_90", 4), ("sm_80", 2), ("gfx942", 2)])
 def test_hints_reach_every_target(jl, target, occupancy):
     spec = tiletriton.ArraySpec((32,), "float32")
-    options = tiletriton.triton_kernel(jl.hinted, (spec, spec), target=target).report().options
-    assert (options["occupancy"], options["num_warps"]) == (occupancy, 8)
+    text = tiletriton.code_triton(jl.hinted, (spec, spec), stage="structured", target=target)
+    assert f"hints={{default={{num_worker_warps_per_cta=8, occupancy={occupancy}}}}}" in text
 
 
 def test_print(device, jl, capsys):
