@@ -10,6 +10,7 @@ from tiletriton.abi.parameters import Binding, ConstantParameter
 from tiletriton.backends.source.arguments import Argument, arguments_of
 from tiletriton.backends.source.constants import Probe, is_alike, name_constants
 from tiletriton.backends.source.module import Port, write_module
+from tiletriton.backends.triton import wgmma
 from tiletriton.base.cards import occupancy
 from tiletriton.base.errors import TileTritonError
 from tiletriton.base.forking import COMPILING
@@ -33,6 +34,8 @@ def port(job: Job, bindings: Sequence[Binding], retranslate: Retranslate) -> Por
     """`bindings` pair the arguments with the parameters as the front end declared them."""
     # Triton's language has no words for an explicit schedule.
     job = replace(job, options=replace(job.options, explicit=False))
+    if job.target.matrix_instruction == "wgmma" and _refills_an_operand(job):
+        job = replace(job, options=replace(job.options, num_stages=1))
     program, binary = cache.build(job)
     arguments, measured = arguments_of(bindings), job.specialization.facts
     with COMPILING:
@@ -45,6 +48,12 @@ def port(job: Job, bindings: Sequence[Binding], retranslate: Retranslate) -> Por
             job.target, binary.threads, binary.registers, binary.shared_memory
         ).blocks
         return write_module(unit, arguments, measured, manager.unrolled, resident)
+
+
+def _refills_an_operand(job: Job) -> bool:
+    """We mend that in the PTX, which a port can't. So it does without the pipeline."""
+    has_dots = '"tt.dot"' in cache.lower(job).ttir
+    return has_dots and wgmma.refills_an_operand(cache.render(job, "ttgir", None, ()))
 
 
 def _probes(

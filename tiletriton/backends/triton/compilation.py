@@ -48,8 +48,10 @@ def _nvidia_stages(
 
     def make_ptx(llir: str) -> str:
         ptx = _with_true_lines(backend.make_ptx(llir, *rest))
+        if metadata["refills_an_operand"]:
+            ptx = wgmma.with_barriers_after_waits(wgmma.with_synchronous_dots(ptx))
         # An explicit schedule orders its own writes, and its groups share no barrier.
-        if RELEASE.warp_groups_race and metadata["num_warps"] > _WARP_GROUP and not program.gluon:
+        elif RELEASE.warp_groups_race and metadata["num_warps"] > _WARP_GROUP and not program.gluon:
             ptx = wgmma.with_barriers_after_waits(ptx)
         return assembler.assemblable(ptx, target)
 
@@ -150,6 +152,9 @@ class Compilation:
             module.set_attr("ttg.maxnreg", native.ir.builder(module.context).get_int32_attr(most))
         self._apply_passes("ttgir", module)
         self._metadata["tensordesc_meta"] = module.get_tensordesc_metadata()
+        may_refill = self.target.matrix_instruction == "wgmma" and not self.program.gluon
+        has_dots = may_refill and '"tt.dot"' in self.program.ttir
+        self._metadata["refills_an_operand"] = has_dots and wgmma.refills_an_operand(str(module))
         return module
 
     def _apply_passes(self, stage: str, module: Any) -> None:

@@ -1,4 +1,4 @@
-"""Mends two races and a lost operand round Hopper's asynchronous MMA, in the PTX.
+"""Mends three races and a lost operand round Hopper's asynchronous MMA, in the PTX.
 
 A `wgmma` reads its operands until a `wgmma.wait_group` retires it. That wait leaves a given number
 of the latest groups in flight, and holds back only its own four warps.
@@ -21,6 +21,10 @@ _SHARED_WRITE = re.compile(
 )
 _BRANCH = re.compile(r"^\s*(@\S+\s+)?bra\S*\s+(\S+);")
 _LABEL = re.compile(r"^\s*([\w$]+):")
+_COMMIT = re.compile(r"wgmma\.commit_group\S*;")
+#: A line of TTGIR: its result, its op, and the rest.
+_OP = re.compile(r"^\s*(?:(%\w+)\S* = )?(\w+\.\w+)(.*)", re.MULTILINE)
+_SLOTS = re.compile(r"memdesc<(\d+)x")
 
 
 def has_register_operand(ptx: str) -> bool:
@@ -61,6 +65,38 @@ def with_full_waits(ptx: str) -> str:
     """Before CUDA 13.3, ptxas may reuse too early the operand of an MMA that outlasts a wait
     (9433, 11781)."""
     return _PARTIAL_WAIT.sub(r"\g<1>0", ptx)
+
+
+def refills_an_operand(ttgir: str) -> bool:
+    """Whether a pipelined loop loads into the slot that an MMA in flight may be reading.
+
+    Triton gives a ring its spare slot only if the MMA is the loaded tile's one use.
+    """
+    rings: dict[str, str] = {}
+    spare: dict[str, int] = {}
+    being_read: set[str] = set()
+    for result, name, rest in _OP.findall(ttgir) if "warp_group_dot" in ttgir else ():
+        operands = _REGISTER.findall(rest)
+        used = {rings[each] for each in operands if each in rings}
+        rings.pop(result, None)
+        if name == "ttg.local_alloc" and (slots := _SLOTS.search(rest)):
+            rings[result], spare[result] = result, int(slots[1])
+        elif name.startswith("ttg.memdesc_") and used:
+            rings[result] = rings[operands[0]]
+        elif name == "ttng.warp_group_dot" and "isAsync = true" in rest:
+            being_read |= used
+        elif name == "ttng.warp_group_dot_wait" and "pendings = 0" in rest:
+            being_read.clear()
+        elif name.endswith("copy_global_to_local"):
+            # The copies ahead of the loop fill a slot each, and its own needs one more.
+            spare |= {ring: spare[ring] - 1 for ring in used}
+            if any(spare[ring] < 0 for ring in used & being_read):
+                return True
+    return False
+
+
+def with_synchronous_dots(ptx: str) -> str:
+    return _COMMIT.sub(r"\g<0>\n\twgmma.wait_group.sync.aligned 0;", ptx)
 
 
 def with_barriers_after_waits(ptx: str) -> str:

@@ -1,5 +1,6 @@
-"""Operands that Hopper's MMA would take from the wrong registers, or the wrong block."""
+"""Operands that Hopper's MMA would take from the wrong registers, slot or block."""
 
+import itertools
 import re
 
 import cuda.tile as ct
@@ -76,3 +77,44 @@ def test_transposed_operands_of_a_divided_dot(device, rng, orders, ctas, warps):
     c = np.zeros((128, 128), np.float32)
     device.launch(linear, 1, a, b, c, num_ctas=ctas, num_warps=warps)
     assert_array_equal(c, a.astype(np.float32) @ b)
+
+
+@ct.kernel
+def linear_and_sums(a, b, c, sums):
+    total, weight = ct.zeros((64, 32), ct.float32), ct.zeros(64, ct.float32)
+    for k in range(ct.num_tiles(a, 1, (64, 64))):
+        left = ct.load(a, (ct.bid(0), k), (64, 64))
+        total = ct.mma(left, ct.load(b, (k, 0), (64, 32)), total)
+        weight += ct.sum(left.astype(ct.float32), 1)
+    ct.store(c, (ct.bid(0), 0), total)
+    ct.store(sums, ct.bid(0), weight)
+
+
+@pytest.fixture
+def twice_used(rng):
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in [(256, 512), (512, 32)])
+    return a, b, np.zeros((256, 32), np.float32), np.zeros(256, np.float32)
+
+
+@pytest.mark.parametrize("tma", [False, True])
+@pytest.mark.parametrize(("stages", "warps"), [(None, None), (2, 4), (3, 16)])
+def test_an_operand_with_a_second_use(device, twice_used, stages, warps, tma):
+    a, b, c, sums = twice_used
+    device.launch(linear_and_sums, 4, *twice_used, num_stages=stages, num_warps=warps, tma=tma)
+    assert_array_equal(c, a.astype(np.float32) @ b)
+    assert_array_equal(sums, a.sum(1, np.float32))
+
+
+def test_its_slot_is_not_refilled_under_the_mma(twice_used):
+    def code(kernel, args, stage):
+        options = {"target": "sm_90", "tma": False, "num_stages": 3, "explicit": False}
+        return tiletriton.code_triton(kernel, args, stage=stage, **options)
+
+    def leaves_an_mma_in_flight(ptx):
+        steps = re.findall(r"wgmma.commit_group|wgmma.wait_group\S* 0|cp.async.c[ag]", ptx)
+        return any(a.endswith("group") and b.startswith("cp") for a, b in itertools.pairwise(steps))
+
+    assert not leaves_an_mma_in_flight(code(linear_and_sums, twice_used, "ptx"))
+    assert "num_stages=1" in code(linear_and_sums, twice_used, "triton")
+    square = [np.zeros((128, 128), np.float16)] * 2 + [np.zeros((128, 128), np.float32)]
+    assert leaves_an_mma_in_flight(code(linear, square, "ptx"))
