@@ -403,3 +403,16 @@ def test_every_kind_of_stream_gives_its_handle():
 
     named = [types.SimpleNamespace(**{name: 7}) for name in ("cuda_stream", "ptr", "handle")]
     assert [stream_handle(each) for each in (7, Protocol(), *named)] == [7] * 5
+
+
+def test_a_numpy_scalar_that_speaks_dlpack_is_still_a_scalar():
+    class Scalar(np.float32):
+        def __dlpack__(self, **options):
+            return np.array(self).__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return np.array(self).__dlpack_device__()
+
+    x, y = ramp(), np.zeros_like(ramp())
+    tiletriton.launch(scale, blocks(x), x, y, Scalar(3))
+    assert_array_equal(y, 3 * x)

@@ -74,7 +74,9 @@ def library_of(kind: type) -> str | None:
 def is_dlpack(value: object) -> bool:
     """DLPack can't tell a library's current stream, so an interface that names one comes first."""
     kind = type(value)
-    if not (hasattr(kind, "__dlpack__") and hasattr(kind, "__dlpack_device__")):
+    exports = hasattr(kind, "__dlpack__") and hasattr(kind, "__dlpack_device__")
+    # From NumPy 2.6 on, so do its scalars.
+    if not exports or issubclass(kind, np.generic):
         return False
     return Place(*dlpack.device(value)) == HOST or _interface_of(value).get("stream") is None
 
