@@ -211,3 +211,13 @@ def test_a_signed_atomic_maximum_is_refused_where_triton_gets_it_wrong(target, i
     refusal = pytest.raises(tiletriton.UnsupportedError, match="signed atomic max")
     with refusal if is_refused else contextlib.nullcontext():
         assert "atomic_max" in tiletriton.code_triton(greatest, args, stage="triton", target=target)
+
+
+def test_the_sizes_of_a_list_keep_their_divisibility():
+    @ct.kernel
+    def doubled(matrices):
+        x = matrices[ct.bid(0)]
+        ct.store(x, (0, 0), ct.load(x, (0, 0), (64, 64)) * 2)
+
+    args = ([np.zeros((64, 64), np.float16) for _ in range(2)],)
+    assert ">> 3) * 8" in tiletriton.code_triton(doubled, args, stage="triton", target="sm_90")

@@ -236,5 +236,6 @@ def _is_opaque(cx: Context, value: Value) -> bool:
     value = unwrap(value)
     if value.is_address:
         return value.op is not None and value.op.name == "int_to_ptr"
-    symbols = cx.analyses[Affine][value].terms
-    return any(each not in cx.graph.parameters for each in symbols) and value in symbols
+    # A loaded size is mostly narrowed first, and is then still its own symbol's only term.
+    terms = cx.analyses[Affine][value].terms
+    return list(terms.values()) == [1] and cx.graph.parameters.keys().isdisjoint(terms)
