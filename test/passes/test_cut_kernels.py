@@ -116,3 +116,35 @@ def test_slices_pass_through_loops_and_branches(device, rng):
     for block, found in enumerate(y.reshape(2, 8, 64)):
         total = sum(tile if k == block else tile.cumsum(0) for k, tile in enumerate(tiles))
         np.testing.assert_array_equal(found, total * np.arange(64))
+
+
+@ct.kernel
+def every_few_rows(x, y, first, step, is_running: ct.Constant[bool]):
+    before = ct.zeros((1, 64), ct.int32)
+    for row in range(max(first, 0) + ct.bid(0), x.shape[0], max(step, 1)):
+        tile = ct.load(x, (row, 0), (1, 64))
+        ct.store(y, (row, 0), tile + ct.sum(tile) + before)
+        if is_running:
+            before = tile
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.parametrize(("first", "step"), [(0, 2), (5, 7), (298, 2), (400, 3), (0, 2**31 - 9)])
+def test_independent_iterations_are_dealt_to_several_blocks(device, rng, first, step, is_running):
+    x, y = rng.integers(-9, 9, (300, 64), np.int32), np.zeros((300, 64), np.int32)
+    device.launch(every_few_rows, 2, x, y, first, step, is_running, num_ctas=8)
+    expected = np.zeros_like(y)
+    for block in range(2):
+        rows = x[first + block :: step]
+        expected[first + block :: step] = rows + rows.sum(1, keepdims=True)
+        expected[first + block + step :: step] += rows[:-1] * is_running
+    assert (y == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("grid", "is_running", "is_dealt"), [(132, 0, 1), (132, 1, 0), (9999, 0, 0)]
+)
+def test_a_small_grid_is_dealt_by_default(grid, is_running, is_dealt):
+    rows = matrix(1 << 20, 64, dtype="int32")
+    found = report(every_few_rows, rows, rows, 0, grid, bool(is_running), grid=grid)
+    assert (found.options["num_ctas"] > 1) == is_dealt

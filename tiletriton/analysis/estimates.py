@@ -73,6 +73,8 @@ class Estimates(Forward[float | None]):
                 return grid.extents[position]
             case "get_tile_block_id" if grid and grid.extents:
                 return (grid.extents[position] - 1) / 2
+            case "get_part":
+                return 0
             case "get_index_space_shape" if known:
                 return known[0] / op.operand("view").view.steps[position]
             case "assume" | "exti" | "trunci" | "reshape":

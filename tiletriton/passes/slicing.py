@@ -33,11 +33,11 @@ def finer_view(
         last = emit.constant((1 << index.number.bits) // count - 1, index.type)
         index = emit.unsigned("mini", index, last)
     first = emit.unsigned("muli", index, emit.constant(count, index.type))
-    indices[axis] = emit.unsigned("addi", first, _as(emit, number, index.tile))
+    indices[axis] = emit.unsigned("addi", first, as_index(emit, number, index.tile))
     return {"view": [view], "index": indices}
 
 
-def _as(emit: Emitter, number: Value | int, kind: Tile) -> Value:
+def as_index(emit: Emitter, number: Value | int, kind: Tile) -> Value:
     if isinstance(number, int):
         return emit.constant(number, kind)
     if kind != INDEX:
@@ -87,7 +87,7 @@ class Slicer:
         tile = expect(Tile, kind)
         scalar = Tile(tile.element)
         start = emit.unsigned(
-            "muli", _as(emit, self._number, scalar), emit.constant(tile.count, scalar)
+            "muli", as_index(emit, self._number, scalar), emit.constant(tile.count, scalar)
         )
         emit.unsigned("addi", emit.splat(start, tile.shape), emit.op("iota", [tile], None).result)
 

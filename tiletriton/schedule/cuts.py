@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from tiletriton.analysis.estimates import Estimates
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.register_pressure import RegisterPressure
 from tiletriton.analysis.work import Work
 from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
 from tiletriton.ir.control import carried
+from tiletriton.ir.core import Op
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
 from tiletriton.schedule.explicit import wants_multicast
@@ -23,6 +25,25 @@ _MFMA_ROOM = 0.6
 _LONG_BLOCK = 1 << 18
 #: The elements of a slice, and of the least tile that keeps the threads of a block busy.
 _SLICE, _LEAST_TILE = 8192, 1024
+#: A loop is dealt out until there are so many blocks a multiprocessor, or iterations a block.
+_ENOUGH_BLOCKS, _LEAST_TRIPS = 16, 4
+
+
+def hands_to_deal(analyses: Analyses, target: Target, given: Options, loop: Op) -> int:
+    """Among how many blocks a loop's independent iterations are dealt."""
+    grid, trips = analyses.function.sizes.grid, analyses[Estimates].trips(loop)
+    if not target.hosted or trips < 2 * _LEAST_TRIPS or _carries_too_much(analyses, target):
+        return 1
+    if given.num_ctas or grid is None:
+        return given.num_ctas or 1
+    most = min(_ENOUGH_BLOCKS / grid.crowd, trips / _LEAST_TRIPS, MOST_PARTS)
+    return 1 << max(int(most), 1).bit_length() - 1
+
+
+def _carries_too_much(analyses: Analyses, target: Target) -> bool:
+    words, most = analyses[RegisterPressure].words, _ROOM * target.register_file / 2
+    loops = analyses.function.body.find(Trait.LOOP)
+    return any(sum(words(each.argument) for each in carried(loop)) > most for loop in loops)
 
 
 def share_worth_splitting(
@@ -41,15 +62,11 @@ def share_worth_splitting(
     is_hinted = parts < hints_for(function.hints, target.name).get("num_cta_in_cga", 1)
     if given.num_ctas or (is_hinted and crowd < 2):
         return _ANY_GAIN
-    room = _ROOM * target.register_file
     if function.body.find(Trait.DOT):
         share = _MFMA_ROOM if target.matrix_instruction == "v_mfma" else _ROOM
         if pressure.live_words > share * target.register_file:
             return _ANY_GAIN
-    elif any(
-        sum(pressure.words(each.argument) for each in carried(loop)) > room / 2
-        for loop in function.body.find(Trait.LOOP)
-    ):
+    elif _carries_too_much(analyses, target):
         return _CLEAR_GAIN
     is_idle = 0 < crowd <= 1 / 2 and pressure.largest_tile > _LEAST_TILE
     return _CLEAR_GAIN if is_idle and analyses[Work].elements > _LONG_BLOCK else None

@@ -41,6 +41,8 @@ class _Plan(NamedTuple):
 
 
 def run(unit: Unit) -> bool:
+    if unit.schedule.parts > 1:
+        return False
     parts, emit = 1, Emitter([], unit.function.location)
     part = Op("get_part", None, [INDEX], {"count": MOST_PARTS}, location=emit.location)
     while (most := share_worth_splitting(unit.analyses, unit.target, unit.options, parts)) and (

@@ -11,8 +11,9 @@ from tiletriton.analysis.loops import dots_in
 from tiletriton.analysis.pipelining import shares_an_accumulator
 from tiletriton.analysis.ranges import Range, Ranges
 from tiletriton.ir.control import body_of, bounds_of, is_innermost
-from tiletriton.ir.core import Op, Value
+from tiletriton.ir.core import Op
 from tiletriton.ir.traits import Trait
+from tiletriton.passes.counting import recount, trip_count
 from tiletriton.passes.emit import Emitter, rebuilding
 from tiletriton.passes.unit import Unit
 
@@ -63,20 +64,7 @@ def _may_wrap(loop: Op, ranges: Ranges) -> bool:
 
 def _count_trips(loop: Op, emit: Emitter, *, is_long: bool) -> None:
     """Make the loop run from 0 to its number of iterations. A long one may need the sign bit."""
-    lower, upper, step = bounds_of(loop)
-    kind, body = lower.type, loop.regions[0]
-    zero, one = emit.constant(0, kind), emit.constant(1, kind)
-    runs = emit.less(lower, upper, unsigned=loop.attributes["unsigned"])
-    last = emit.unsigned("subi", emit.unsigned("subi", upper, lower), one)
-    # An empty range may come with any step.
-    steps = emit.unsigned("divi", last, emit.unsigned("maxi", step, one))
-    trips = emit.select(runs, emit.unsigned("addi", steps, one), zero)
-    loop.operands |= {"lower": [zero], "upper": [trips], "step": [one]}
+    lower, _, step = bounds_of(loop)
+    recount(loop, emit, lower, step, trip_count(loop, emit))
     # No loop lives to run 2⁶³ times.
     loop.attributes["unsigned"] = is_long and lower.number.bits < 64
-
-    start, counter = Emitter([], loop.location), body.arguments[0]
-    body.arguments[0] = Value(kind)
-    start.unsigned("addi", lower, start.unsigned("muli", body.arguments[0], step))
-    start.ops[-1].adopt([counter])
-    body.ops[:0] = start.ops
