@@ -8,7 +8,9 @@ import pytest
 from inspecting import matrix, report
 
 import tiletriton
+from bench.kernels import attention
 from examples.matmul import matmul
+from tiletriton import ArraySpec
 from tiletriton.abi.kernel import Binary
 from tiletriton.api import _with_example
 from tiletriton.base.cards import occupancy
@@ -58,7 +60,7 @@ def resident(found):
     return occupancy(chip, threads, found.registers, found.shared_memory).blocks
 
 
-@pytest.mark.parametrize("blocks", [3, 8])
+@pytest.mark.parametrize("blocks", [3, 8, 12])
 def test_a_grid_that_is_sized_for_an_occupancy_gets_it(blocks):
     found = report(normalize.replace_hints(occupancy=blocks), *ROWS, grid=132 * blocks)
     assert resident(found) >= blocks
@@ -142,7 +144,7 @@ def test_no_registers_are_given_up_for_more_blocks_to_wait_for_a_lock():
         ct.store(total, (0, 0), ct.load(total, (0, 0), (1, 8192)) + tile)
         ct.atomic_xchg(lock, 0, 0, memory_order=ct.MemoryOrder.RELEASE)
 
-    rows, lock = matrix(4096, 8192, dtype="float32"), tiletriton.ArraySpec((1,), "int32")
+    rows, lock = matrix(4096, 8192, dtype="float32"), ArraySpec((1,), "int32")
     options = report(guarded, rows, rows, lock, grid=4096).options
     assert options["occupancy"] == 1 and options["num_warps"] >= 8
 
@@ -151,6 +153,25 @@ def test_no_registers_are_given_up_for_more_blocks_to_wait_for_a_lock():
 def test_a_persistent_matmul_keeps_room_for_its_result(columns):
     options = report(matmul, *[matrix(4096, 4096)] * 3, 128, columns, 64, grid=1024).options
     assert options["persistent"] and options["tma_store"] and options["num_stages"] >= 3
+
+
+@pytest.mark.parametrize(
+    ("kernel", "args", "is_explicit"),
+    [
+        (matmul, (*[matrix(4096, 4096)] * 3, 128, 128, 64), True),
+        (matmul, (*[matrix(4096, 4096)] * 3, 64, 64, 32), False),
+        (matmul.replace_hints(num_ctas=2), (*[matrix(4096, 4096)] * 3, 256, 256, 64), True),
+        *(
+            (attention, (*[ArraySpec((4, 8, 2048, d), "float16")] * 4, 0.1, 8, d, 128, 128), d > 64)
+            for d in (64, 128)
+        ),
+    ],
+)
+def test_the_explicit_route_is_taken_where_it_overlaps_more(kernel, args, is_explicit):
+    found = report(kernel, *args, grid=1024)
+    assert found.options["explicit"] is is_explicit
+    assert found.spilled_bytes == 0
+    assert found.estimate.resident == 1 or not is_explicit
 
 
 def test_the_tuner_tries_the_explicit_schedule():
@@ -163,8 +184,8 @@ def test_the_tuner_tries_the_explicit_schedule():
     [(2, 32, 100, None), (2, 32, 236, 1), (4, 32, 36, 3), (4, 4, 36, None), (6, 6, 300, 4)],
 )
 def test_a_cap_that_spills_too_much_is_raised(blocks, crowd, spilled, fewer):
-    job = _with_example(normalize, ROWS, target="sm_90", num_warps=8, occupancy=blocks).example.job
-    program = pipeline.lower(job)
+    job = _with_example(normalize, ROWS, target="sm_90", num_warps=8, num_stages=1).example.job
+    program = pipeline.lower(replace(job, options=replace(job.options, occupancy=blocks)))
     program = replace(program, estimate=program.estimate._replace(blocks=crowd))
-    found = pipeline._roomier(job, program, Binary(b"", 256, 0, 0, spilled, 0, ()))
+    found = pipeline.roomier(job, program, Binary(b"", 256, 0, 0, spilled, 0, ()))
     assert (found and found.occupancy) == fewer

@@ -34,9 +34,12 @@ UNKNOWN_SIZES = Sizes()
 
 
 def grid_class(interface: Interface, grid: Grid, multiprocessors: int) -> GridClass:
-    blocks = math.prod(grid) / multiprocessors
-    crowd = next((each for each in _CROWDS if blocks <= each), 2 ** round(math.log2(blocks)))
-    return GridClass(float(crowd), tuple(map(_rounded, grid)) if interface.loops_over_grid else ())
+    crowd = crowd_class(math.prod(grid) / multiprocessors)
+    return GridClass(crowd, tuple(map(_rounded, grid)) if interface.loops_over_grid else ())
+
+
+def crowd_class(blocks: float) -> float:
+    return float(next((each for each in _CROWDS if blocks <= each), 2 ** round(math.log2(blocks))))
 
 
 def argument_classes(interface: Interface, values: Sequence[Flat]) -> tuple[int | None, ...]:

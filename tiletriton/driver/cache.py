@@ -70,8 +70,8 @@ def build(job: Job, *, isolated: bool = False) -> Compiled:
         return Compiled(*_run(pipeline.build, job, None, first, isolated=isolated))
 
     program, binary = _cached(_BINARY, (job.of_any_size(), first.options), make)
-    if program.options != first.options:
-        # What a fallback leaves open, the model has chosen again by the sizes.
+    if program.options != first.options or pipeline.roomier(job, first, binary):
+        # The sizes decide what a fallback leaves open, and how many spills a cap is worth.
         return _cached(_BINARY, (job,), make)
     return Compiled(replace(program, estimate=first.estimate), binary)
 

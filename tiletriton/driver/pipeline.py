@@ -91,7 +91,7 @@ def build(
     lowered: Program | None = None,
 ) -> tuple[Program, Binary]:
     built = _fitting(job, start, lowered)
-    if job.target.vendor != AMD:
+    if job.target.vendor != AMD and '"tt.dot"' not in built[0].ttir:
         return built
     return with_fewest_spills(job, built, lower, lambda job, program: _fitting(job, start, program))
 
@@ -119,12 +119,12 @@ def _fitting(
         else:
             if excess:
                 fallback = _fallback(job, program, excess)
-            elif is_pinned or not (fallback := _roomier(job, program, compilation.binary())):
+            elif is_pinned or not (fallback := roomier(job, program, compilation.binary())):
                 return program, compilation.binary()
         job = replace(job, options=fallback.over(job.options))
 
 
-def _roomier(job: Job, program: Program, binary: Binary) -> Options | None:
+def roomier(job: Job, program: Program, binary: Binary) -> Options | None:
     """Fewer blocks, where the cap that lets them in makes them spill more than that is worth."""
     chosen, estimate = program.options, program.estimate
     blocks, cap = chosen.occupancy or 1, chosen.max_registers or job.target.thread_registers

@@ -1,7 +1,8 @@
-"""Tries other options where AMD's code spills.
+"""Tries other options where the code spills.
 
-Every operand of a dot passes through registers there, and LLVM decides for how long. So only a
-compile tells whether a kernel that is near the limit fits.
+On AMD, every operand of a dot passes through registers, and LLVM decides for how long. So only a
+compile tells whether a kernel that is near the limit fits. On NVIDIA, the model is that far off
+only where several dots keep converted copies of their operands.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from dataclasses import replace
 from tiletriton.abi.kernel import Binary, Program
 from tiletriton.base.errors import CompileError
 from tiletriton.base.options import LEAST_MAX_K, Options
+from tiletriton.base.targets import AMD, NVIDIA
 from tiletriton.driver.job import Job
 from tiletriton.schedule.cuts import MOST_PARTS
 
@@ -21,7 +23,7 @@ Built = tuple[Program, Binary]
 #: A remedy is kept if it leaves at most this share of the spills.
 _GAIN = 0.75
 #: Every remedy costs some speed, and more than so few bytes for each thread would.
-_TOLERATED = 32
+_TOLERATED = {AMD: 32, NVIDIA: 1024}
 #: Each costs a compile.
 _MOST_TRIALS = 4
 #: The K of each dot, in TTIR.
@@ -36,7 +38,7 @@ def with_fewest_spills(
 ) -> Built:
     """A remedy changes only what the user has left open. One that helps is taken further."""
     best, pinned, failed, trials = first, job.options.chosen().keys(), set[str](), 0
-    while best[1].spilled_bytes > _TOLERATED and trials < _MOST_TRIALS:
+    while best[1].spilled_bytes > _TOLERATED[job.target.vendor] and trials < _MOST_TRIALS:
         open_ones = (x for x in _remedies(best[0]) if x[0] not in pinned and x[0] not in failed)
         if (remedy := next(open_ones, None)) is None:
             break

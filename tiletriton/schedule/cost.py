@@ -16,12 +16,13 @@ from tiletriton.analysis.loops import only_waits
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.width import WIDEST
 from tiletriton.analysis.work import Phase, Work
-from tiletriton.base.cards import CARDS, Occupancy
+from tiletriton.base.cards import CARDS, Occupancy, occupancy
 from tiletriton.base.targets import Target
 from tiletriton.ir.core import Op
 from tiletriton.schedule import fitted
 from tiletriton.schedule.buffers import Buffers
 from tiletriton.schedule.resources import Resources, size_of, uses_matrix_unit
+from tiletriton.schedule.schedule import Schedule
 
 #: The warps that a multiprocessor issues for at a time.
 _SCHEDULERS = 4
@@ -43,6 +44,8 @@ class Block(NamedTuple):
     matrix: float
     #: From its start to its end, with the multiprocessor to itself.
     alone: float
+    #: The length of its code, which the first blocks wait for as it comes from memory.
+    code: float
 
 
 _LIMITS = "memory bandwidth", "L2 bandwidth", "instruction issue", "the matrix unit"
@@ -71,8 +74,21 @@ class Cost:
         waiting = f"latency, and residency by {cause}"
         times = dict(zip((*_LIMITS, waiting), (*shared, block.alone * waves), strict=True))
         cycles = _norm(times.values(), fitted.OVERLAP) + fitted.TAIL * block.alone * (waves > 1)
+        cycles += fitted.FETCH * block.code
         microseconds = cycles / (self._card.gigahertz * 1e3)
         return Estimate(microseconds, max(times, key=times.__getitem__), float(crowd), together)
+
+    def with_roles(self, schedule: Schedule, crowd: float) -> Estimate:
+        """A producer hides every wait for memory, and the groups each other's other work."""
+        whole = self.block(schedule.warps, schedule.stages, 0)
+        shared = [each / schedule.ctas for each in whole[:4]]
+        block = Block._make([*shared, fitted.BLOCK + fitted.MEMORY_LATENCY, whole.code])
+        # The rings take all the shared memory that a block can have.
+        shared_memory = self._target.shared_memory // (schedule.occupancy or 1)
+        resident = occupancy(
+            self._target, schedule.warps * self._target.warp_size, 1, shared_memory
+        )
+        return self.estimate(block, crowd * schedule.ctas, resident)
 
     def block(self, warps: int, stages: int, spilled: float) -> Block:
         """`spilled` counts the registers that a thread lacks."""
@@ -84,7 +100,7 @@ class Cost:
                 for column in zip(*costs, strict=True)
             )
         )
-        return total._replace(alone=total.alone + fitted.BLOCK)
+        return total._replace(alone=total.alone + fitted.BLOCK, code=sum(x.code for x in costs))
 
     def _phase(self, phase: Phase, warps: int, stages: int, spilled: float) -> Block:
         threads = warps * self._target.warp_size
@@ -115,6 +131,7 @@ class Cost:
             issue=instructions * warps / _SCHEDULERS,
             matrix=matrix,
             alone=self._with_waits(phase, buffers, stages, busy),
+            code=instructions,
         )
 
     def _with_waits(self, phase: Phase, buffers: Buffers, stages: int, busy: float) -> float:

@@ -20,6 +20,7 @@ from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Tile
 from tiletriton.schedule.explicit_limits import ROWS, Subject, can_pair, refusal
+from tiletriton.schedule.matmuls import LARGE_ACCUMULATOR
 from tiletriton.schedule.schedule import Roles, Schedule
 
 GROUP_WARPS, GROUP = 4, 128
@@ -29,7 +30,9 @@ SPARE_WORDS, MOST_WORDS = 40, 240
 LEAST_WORDS, PRODUCER_WORDS, COPY_WORDS = 24, 40, 16
 #: The columns of one matrix instruction, and the registers that it needs beside its result.
 MOST_COLUMNS, _BESIDE_A_DOT = 256, 32
-MOST_STAGES = 6
+MOST_STAGES = 12
+#: Few kernels leave registers for more consumer groups on a multiprocessor.
+_USUAL_GROUPS = 2
 #: Shared memory for the barriers, for what the roles capture, and that a block loses to the driver.
 OVERHEAD = 2 << 10
 #: A group converts a tile's layout in pieces of about this size.
@@ -49,31 +52,58 @@ def choose(analyses: Analyses, target: Target, given: Options, automatic: Schedu
     """`automatic` is the schedule that leaves the loops to Triton's pipeliner."""
     if target.matrix_instruction != "wgmma" or not looped_ops(analyses.function.body):
         return automatic
-    outcome: Schedule | str
-    if given.explicit is None:
-        outcome = "only the option explicit asks for it"
-    elif not given.explicit or given.num_stages == 1 or not target.hosted:
-        outcome = "the configuration turns it off"
-    else:
-        subject = Subject(analyses, target, tma=given.tma is not False)
-        outcome = refusal(subject) or _Plan(subject, target, given).schedule(automatic)
-    if isinstance(outcome, str):
-        return replace(automatic, route=automatic_route(outcome))
-    return outcome
+    found: Schedule | str | None = _why_off(target, given)
+    least = 1 if given.explicit else _groups_to_win(analyses, automatic)
+    if not found and least <= _USUAL_GROUPS:
+        found = _planned(analyses, target, given, automatic)
+    if isinstance(found, Schedule) and found.warps * (found.occupancy or 1) >= least * GROUP_WARPS:
+        return found
+    reason = found if isinstance(found, str) else "resident blocks overlap as much of the work"
+    return replace(automatic, route=automatic_route(reason))
 
 
 def wants_multicast(analyses: Analyses, target: Target, given: Options) -> bool:
     """Whether the two blocks that `num_ctas` asks for are to be a cluster, and not left apart."""
+    if not _asks_for_a_cluster(analyses, target, given) or target.matrix_instruction != "wgmma":
+        return False
+    found = _why_off(target, given) or _planned(analyses, target, given, Schedule())
+    return isinstance(found, Schedule) and found.ctas == 2
+
+
+def _asks_for_a_cluster(analyses: Analyses, target: Target, given: Options) -> bool:
+    """Blocks that are left apart never wait for each other, and are mostly faster."""
     hinted = hints_for(analyses.function.hints, target.name).get("num_cta_in_cga")
-    is_asked = given.explicit and (given.num_ctas or hinted) == 2 and given.num_stages != 1
-    if not (is_asked and target.hosted and target.matrix_instruction == "wgmma"):
-        return False
+    return bool(given.explicit) and (given.num_ctas or hinted) == 2
+
+
+def _why_off(target: Target, given: Options) -> str | None:
+    is_capped = given.max_registers and not given.explicit
+    is_off = given.explicit is False or given.num_stages == 1 or is_capped or not target.hosted
+    return "the configuration turns it off" if is_off else None
+
+
+def _groups_to_win(analyses: Analyses, automatic: Schedule) -> int:
+    """The consumer groups on a multiprocessor with which an explicit schedule is the faster.
+
+    Under Triton's pipeliner a block's warps go in step, so the matrix unit idles during their
+    other work unless another block fills it. Consumers fill each other's gaps, so as many will do.
+    """
+    resident = automatic.estimate.resident if automatic.estimate else 1
+    dots = analyses.function.body.find(Trait.DOT)
+    if resident == 1:
+        return _USUAL_GROUPS
+    if len(dots) > 1:
+        return resident * automatic.warps // GROUP_WARPS
+    # A lone dot keeps the unit busy from two groups if it is large and they only issue it.
+    is_heavy = dots[0].result.tile.count >= LARGE_ACCUMULATOR
+    return _USUAL_GROUPS + (not is_heavy or dots[0].operand("lhs").number.bits != 16)
+
+
+def _planned(
+    analyses: Analyses, target: Target, given: Options, automatic: Schedule
+) -> Schedule | str:
     subject = Subject(analyses, target, tma=given.tma is not False)
-    if refusal(subject) or not can_pair(subject):
-        return False
-    plan = _Plan(subject, target, given)
-    # An accumulator that two blocks can't hold must be divided among more.
-    return plan.only_accumulates and plan.words(holds_operands=True) <= target.register_file
+    return refusal(subject) or _Plan(subject, target, given).schedule(automatic)
 
 
 def automatic_route(reason: str) -> str:
@@ -102,7 +132,8 @@ class _Plan:
         given, has_tile_loop = self.given, tile_loop(self.analyses.function) is not None
         persistent = given.persistent
         if persistent is None:
-            persistent = self.only_accumulates and not has_tile_loop
+            has_waves = automatic.estimate is None or automatic.estimate.blocks > 1
+            persistent = self.only_accumulates and has_waves and not has_tile_loop
             persistent = persistent and all(is_uniform(self.analyses, x) for x in self.loops)
         reason = "its tiles do not fit the registers, or its dots can't be divided by rows"
         for shape in self._shapes(has_turns=persistent or has_tile_loop):
@@ -128,7 +159,6 @@ class _Plan:
                 persistent=persistent,
                 flatten=False,
                 roles=roles,
-                estimate=None,
                 skewed=skewed,
                 route=_description(roles, stages, shape.ctas, skewed=skewed),
             )
@@ -137,15 +167,23 @@ class _Plan:
     def _shapes(self, *, has_turns: bool) -> Iterator[_Shape]:
         """From the best on."""
         given, rows = self.given, min(op.result.tile.shape[-2] for op in self.dots)
-        castings = [(2, True)] * (has_turns and self.only_accumulates and self.is_direct)
+        # A group that adds up partial sums itself would keep the other from the matrix unit.
+        only_issues = self.only_accumulates and not any(map(self._is_promoted, self.dots))
+        castings = [(2, True)] * (has_turns and only_issues and self.is_direct)
         if divide_rows(self.analyses, 2, self.streams.loads):
             castings += [(n, False) for n in (2, 4) if rows >= n * ROWS]
-        for ctas in (2, 1) if wants_multicast(self.analyses, self.target, given) else (1,):
+        for ctas in (2, 1) if self._can_multicast() else (1,):
             for groups, in_turn in (*castings, (1, False)):
                 if given.num_warps in (None, GROUP_WARPS * groups):
                     # One group leaves the matrix unit idle between its dots.
                     for occupancy in [given.occupancy] if given.occupancy else (2, 1)[groups > 1 :]:
                         yield _Shape(ctas, groups, in_turn, occupancy)
+
+    def _can_multicast(self) -> bool:
+        """An accumulator that two blocks can't hold must be divided among more."""
+        is_asked = _asks_for_a_cluster(self.analyses, self.target, self.given)
+        fits = self.words(holds_operands=True) <= self.target.register_file
+        return is_asked and self.only_accumulates and fits and can_pair(self.subject)
 
     def _roles(self, shape: _Shape) -> tuple[Roles, int]:
         """With the registers that they have for the tiles of one tile block."""
@@ -183,12 +221,16 @@ class _Plan:
         words = {}
         for dot in self.dots:
             lhs, start = dot.operand("lhs"), dot.operand("acc").op
-            is_promoted = lhs.number.bits == 8 and not dot.attributes["fast_acc"]
-            copies = (start not in self.dots) + (is_promoted and start in {None, *self.looped})
+            copies = (start not in self.dots) + self._is_promoted(dot)
             words[dot] = dot.result.tile.count * copies
             if holds_operands and (dot, "lhs") not in self.streams.direct and lhs.op in self.looped:
                 words[dot] += lhs.tile.size // 4
         return self._in_one_loop(words)
+
+    def _is_promoted(self, dot: Op) -> bool:
+        """Products of fp8 are summed apart, and then added to the accumulator in full precision."""
+        is_narrow = dot.operand("lhs").number.bits == 8 and not dot.attributes["fast_acc"]
+        return is_narrow and dot.operand("acc").op in {None, *self.looped}
 
     def _in_one_loop(self, amounts: dict[Op, int]) -> int:
         """The most that the ops of one loop come to."""
@@ -207,7 +249,10 @@ class _Plan:
         with_tma = (room - staged - scratch * any(x not in routes for x in stores)) // stage
         tma_stores = given.tma_store
         if tma_stores is None:
-            tma_stores = with_tma >= (given.num_stages or (3 if self.only_accumulates else 2))
+            # A block that ends with the store would only wait for it.
+            is_hidden = self.only_accumulates or tile_loop(self.analyses.function) is not None
+            least = given.num_stages or (3 if self.only_accumulates else 2)
+            tma_stores = is_hidden and with_tma >= least
         tma_stores = tma_stores and given.tma is not False
         wanted = given.num_stages or (MOST_STAGES if self.only_accumulates else 2)
         return min(wanted, with_tma if tma_stores else (room - scratch) // stage), tma_stores

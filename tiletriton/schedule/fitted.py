@@ -6,8 +6,6 @@
 SPARE, HELD, LIVE, LOADING = 19.0, 0.92, 0.12, 0.63
 #: The same in a kernel with dots, and for each operand of a dot that uses no matrix unit.
 DOT_SPARE, DOT_LIVE, FMA_OPERANDS = 32.0, 0.69, 0.56
-#: For each stage of a loop of several dots, whose addresses and phases a thread keeps.
-STAGE = 4.1
 #: The instructions that a spilled register costs in each iteration.
 SPILL = 6.6
 
@@ -21,6 +19,8 @@ ISSUE = 1.7
 SHUFFLE, BARRIER, BARRIER_WARP = 32.0, 24.0, 1.8
 #: To start a block, and to end it.
 BLOCK = 440.0
+#: To fetch an instruction for the first time.
+FETCH = 3.0
 #: The share of a block's time in which the last ones run with the card part empty.
 TAIL = 0.27
 

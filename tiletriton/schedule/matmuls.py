@@ -18,7 +18,7 @@ from tiletriton.ir.control import body_of
 from tiletriton.ir.traits import Trait
 
 #: From this many elements on, an accumulator's epilogue is worth hiding.
-_LARGE_ACCUMULATOR = 128 * 128
+LARGE_ACCUMULATOR = 128 * 128
 
 
 class Matmuls:
@@ -52,7 +52,7 @@ class Matmuls:
         which checks results, tries that."""
         if self._is_indirect or self._is_converted or not self._is_matmul:
             return False
-        return self.dots[0].result.tile.count >= _LARGE_ACCUMULATOR and can_flatten(self._analyses)
+        return self.dots[0].result.tile.count >= LARGE_ACCUMULATOR and can_flatten(self._analyses)
 
     @property
     def warps(self) -> list[int]:
@@ -64,7 +64,7 @@ class Matmuls:
         tiles = [op.result.tile for op in self.dots]
         if is_chained:
             return [8 if max(tile.shape[-2] for tile in tiles) >= 8 * 32 else 4]
-        return [8 if max(tile.count for tile in tiles) > _LARGE_ACCUMULATOR else 4]
+        return [8 if max(tile.count for tile in tiles) > LARGE_ACCUMULATOR else 4]
 
     @property
     def kpack(self) -> int | None:
@@ -78,7 +78,7 @@ class Matmuls:
     @property
     def usual_warps(self) -> int:
         """One warp group, unless a large accumulator shares its registers with other work."""
-        is_large = any(op.result.tile.count >= _LARGE_ACCUMULATOR for op in self.dots)
+        is_large = any(op.result.tile.count >= LARGE_ACCUMULATOR for op in self.dots)
         return 8 if is_large and (self._is_indirect or not self._is_matmul) else 4
 
     @property
@@ -104,7 +104,10 @@ class Matmuls:
                     yield Options(num_warps=warps, matrix_instr_nonkdim=side, kpack=pack)
         elif self._is_matmul:
             for warps, persistent, store in itertools.product((4, 8), (False, True), (False, True)):
-                yield Options(num_warps=warps, persistent=persistent, tma_store=store)
+                yield Options(
+                    num_warps=warps, persistent=persistent, tma_store=store, explicit=False
+                )
         yield from (Options(tma=False), Options(tma_store=False), Options(reorder=False))
         if self._target.matrix_instruction == "wgmma":
-            yield Options(explicit=True)
+            yield from (Options(explicit=True, persistent=each) for each in (None, True, False))
+            yield from (Options(explicit=True, num_stages=each) for each in (3, 4))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletriton.abi.kernel import Estimate
+from tiletriton.abi.sizes import crowd_class
 from tiletriton.analysis.loops import growing_axis, strides_over_grid
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.pipelining import can_flatten
@@ -99,13 +100,16 @@ class Model:
             estimate=best.estimate,
         )
         given = replace(given, num_ctas=1) if self.cut.parts > 1 else given
-        return explicit.choose(self.analyses, target, given, automatic)
+        chosen = explicit.choose(self.analyses, target, given, automatic)
+        if chosen.roles is None:
+            return chosen
+        return replace(chosen, estimate=self.cost.with_roles(chosen, self.crowd))
 
     def candidates(self, given: Options) -> list[Options]:
         """The default, the next best points, and the default with each other choice changed."""
         changes = [
-            Options(num_warps=each.warps, num_stages=each.stages, occupancy=each.occupancy)
-            for each in _varied(self.points(given))
+            Options(num_warps=x.warps, num_stages=x.stages, occupancy=x.occupancy, explicit=False)
+            for x in _varied(self.points(given))
         ]
         asked = [given, *map(given.over, changes), *map(given.over, self.matmuls.changes())]
         found = [self.schedule(each).as_options(each) for each in asked]
@@ -151,11 +155,13 @@ class Model:
         return min(hinted, math.ceil(self.crowd)) if is_sized else 1
 
     def _crowd(self) -> float:
+        hinted: int = max(self.hints.get("occupancy", 1), 1)
         if grid := self.analyses.function.sizes.grid:
-            return grid.crowd * self.cut.parts
+            # A grid in the class of the hint was probably sized for it.
+            return (hinted if grid.crowd == crowd_class(hinted) else grid.crowd) * self.cut.parts
         loops = self.analyses.function.body.find(Trait.COUNTED)
         is_persistent = any(strides_over_grid(self.analyses, loop) for loop in loops)
-        return max(self.hints.get("occupancy", 1), 1) if is_persistent else USUAL_CROWD
+        return hinted if is_persistent else USUAL_CROWD
 
     def _warps(self, given: Options) -> list[int]:
         most = MAX_THREADS // self.target.warp_size
@@ -231,7 +237,7 @@ class Model:
         if self.crowd < 2:
             yield Options(num_ctas=min(2 * self.cut.parts, 16))
         if self.cut.parts > 1:
-            yield Options(num_ctas=self.cut.parts // 2)
+            yield from (Options(num_ctas=parts) for parts in (self.cut.parts // 2, 1))
         if not self.matmuls.dots:
             yield Options(unroll=False)
             yield from [Options(max_tile=largest // 4)] * (largest >= 4096)

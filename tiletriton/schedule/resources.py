@@ -45,8 +45,7 @@ class Resources:
         ahead = max(size_of(self.buffers(x.loop, stages).in_registers) for x in self._phases) / 4
         if self._dots:
             words = fitted.DOT_LIVE * pressure.live_words + ahead
-            spare = fitted.DOT_SPARE + fitted.STAGE * stages * (len(self._dots) > 1)
-            return max(spare + words / threads, self.least(threads))
+            return max(fitted.DOT_SPARE + words / threads, self.least(threads))
         loading = max((size_of(x) for phase in self._phases for x in phase.rounds), default=0) / 4
         words = max(pressure.held_words, pressure.carried_words + fitted.LOADING * loading)
         words = fitted.HELD * words + fitted.LIVE * pressure.live_words + ahead

@@ -148,5 +148,6 @@ def descriptor_operands(cx: Context, op: Op, route: Route) -> list[Value]:
         if checks[axis] is not Check.NONE and index.type.bits >= 32:
             # A negative coordinate faults in a store. Clamped, it is merely outside the array.
             index = b.arith("minui", index, (1 << 31) // size - 1)
-        operands.append(b.resize(index, "i32") * size)
+        # As a product, it would be shared with a mask's index, which a pipeline then has to carry.
+        operands.append(b.resize(index, "i32") << (size.bit_length() - 1))
     return operands
