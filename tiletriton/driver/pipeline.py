@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 #: The bytes that a thread may spill for each of its registers, under a cap that the model chose:
 #: to keep a grid in one wave, and to keep one of two blocks. One of more is worth less.
-_SPILL_FOR_A_WAVE, _SPILL_FOR_A_BLOCK = 2, 1.5
+_SPILL_FOR_A_WAVE, _SPILL_FOR_A_BLOCK = 2, 1
 
 
 def read_interface(bytecode: bytes, name: str | None) -> Interface:
@@ -130,7 +130,8 @@ def roomier(job: Job, program: Program, binary: Binary) -> Options | None:
     blocks, cap = chosen.occupancy or 1, chosen.max_registers or job.target.thread_registers
     if blocks == 1 or cap >= job.target.thread_registers:
         return None
-    share, is_one_wave = binary.spilled_bytes / cap, estimate and estimate.blocks <= blocks
+    share = binary.spilled_bytes / cap
+    is_one_wave = estimate and estimate.blocks <= blocks and program.parts == 1
     if share > _SPILL_FOR_A_WAVE:
         return Options(num_warps=chosen.num_warps, occupancy=blocks * 2 // 3)
     if share > _SPILL_FOR_A_BLOCK * (2 / blocks) ** 2 and not is_one_wave:

@@ -8,7 +8,7 @@ from tiletriton.analysis.register_pressure import RegisterPressure
 from tiletriton.analysis.work import Work
 from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
-from tiletriton.ir.control import carried
+from tiletriton.ir.control import carried, is_innermost
 from tiletriton.ir.core import Op
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
@@ -25,8 +25,11 @@ _MFMA_ROOM = 0.6
 _LONG_BLOCK = 1 << 18
 #: The elements of a slice, and of the least tile that keeps the threads of a block busy.
 _SLICE, _LEAST_TILE = 8192, 1024
-#: A loop is dealt out until there are so many blocks a multiprocessor, or iterations a block.
-_ENOUGH_BLOCKS, _LEAST_TRIPS = 16, 4
+#: A loop is dealt out until a multiprocessor has so many blocks. A nest needs more, as its pipeline
+#: drains in each iteration.
+_ENOUGH_BLOCKS, _ENOUGH_NESTS = 2, 4
+#: The iterations that make up for a block's start.
+_LEAST_TRIPS = 4
 
 
 def hands_to_deal(analyses: Analyses, target: Target, given: Options, loop: Op) -> int:
@@ -36,7 +39,9 @@ def hands_to_deal(analyses: Analyses, target: Target, given: Options, loop: Op) 
         return 1
     if given.num_ctas or grid is None:
         return given.num_ctas or 1
-    most = min(_ENOUGH_BLOCKS / grid.crowd, trips / _LEAST_TRIPS, MOST_PARTS)
+    is_nest = not is_innermost(loop) or max_tile(analyses, target, given)
+    blocks = _ENOUGH_NESTS if is_nest else _ENOUGH_BLOCKS
+    most = min(blocks / grid.crowd, trips / _LEAST_TRIPS, MOST_PARTS)
     return 1 << max(int(most), 1).bit_length() - 1
 
 

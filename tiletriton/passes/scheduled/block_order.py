@@ -8,10 +8,11 @@ from tiletriton.passes.canonical.dce import clean_up
 from tiletriton.passes.emit import Emitter
 from tiletriton.passes.unit import Unit
 
-#: Blocks are sorted within sections of about this many, for each that a multiprocessor holds.
-#: Sorting all of a large grid would keep apart the blocks that read the same data, until it has
-#: left the L2 cache.
-SECTION = 512
+#: Blocks are sorted within sections of about this many. Sorting all of a large grid would keep
+#: apart the blocks that read the same data, until it has left the L2 cache.
+SECTION = 1024
+#: The same for blocks that each fill a multiprocessor, and so have larger tiles.
+_SHORT_SECTION = 256
 
 
 def run(unit: Unit) -> bool:
@@ -26,7 +27,7 @@ def run(unit: Unit) -> bool:
     first, second = (each for each in range(3) if each != axis)
 
     lines = do("muli", grid[first], grid[second])
-    section = emit.constant(SECTION * (unit.schedule.occupancy or 2), INDEX)
+    section = emit.constant(_SHORT_SECTION if unit.schedule.occupancy == 1 else SECTION, INDEX)
     width = do("maxi", do("divi", section, grid[axis]), one)
     if (chiplets := chiplets_of(unit)) > 1:
         # The blocks of a line, which read the same data, are then all dealt to one chiplet.
