@@ -39,9 +39,15 @@ function additions_for(base::String)
     return joinpath(first(DEPOT_PATH), "environments", "tiletriton-" * string(key; base=16))
 end
 
+"Julia buffers standard error where that is a file, and other processes write there too."
+function say(parts...)
+    println(stderr, "tiletriton: ", parts...)
+    flush(stderr)
+end
+
 "In a process of its own, where Pkg disturbs no loaded code. It says itself what went wrong."
 function install(names::Vector{String}, base::String, additions::String)
-    println(stderr, "tiletriton: installing ", join(names, ", ", " and "), " for this script")
+    say("installing ", join(names, ", ", " and "), " for this script")
     installer = joinpath(directory(), "tools", "install.jl")
     command = `$(Base.julia_cmd()) --startup-file=no $installer $base $additions $(Base.active_project()) $names`
     Base.run(pipeline(ignorestatus(command); stdin=devnull, stdout=stderr))
@@ -58,7 +64,7 @@ function prepare_script(file::String, fallback::String)
     if "CUDA" in names && !CUDACore.functional()
         pushfirst!(LOAD_PATH, stand_in("CUDA"))
         place = python(string, "default_device")
-        println(stderr, "tiletriton: CUDA.jl has no NVIDIA GPU here, so `CuArray` is `TritonArray`, on $place")
+        say("CUDA.jl has no NVIDIA GPU here, so `CuArray` is `TritonArray`, on $place")
     end
     any(is_missing, names) || return
     own = dirname(Base.active_project())
@@ -66,7 +72,7 @@ function prepare_script(file::String, fallback::String)
     additions = additions_for(base)
     insert!(LOAD_PATH, findfirst(==(fallback), LOAD_PATH) + 1, additions)
     any(is_missing, names) && install(filter(is_missing, names), base, additions)
-    # Its ranges are only for a profiler.
-    "NVTX" in names && is_missing("NVTX") && push!(LOAD_PATH, stand_in("NVTX"))
+    # Its ranges are only for a profiler. It goes first, as Julia looks no further than a project that names it.
+    "NVTX" in names && is_missing("NVTX") && pushfirst!(LOAD_PATH, stand_in("NVTX"))
     return
 end

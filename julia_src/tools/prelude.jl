@@ -7,6 +7,7 @@ let folder = dirname(Base.active_project()), base = pop!(ENV, "TILETRITON_JULIA_
         wanted = keys(get(invokelatest(toml.parsefile, Base.active_project()), "deps", Dict()))
         if any(name -> Base.find_package(name) === nothing, wanted)
             println(stderr, "tiletriton: installing the packages of ", Base.active_project())
+            flush(stderr)
             command = `$(Base.julia_cmd()) --startup-file=no --project=$folder -e "import Pkg; Pkg.instantiate()"`
             success(pipeline(command; stdout=stderr, stderr)) || exit(1)
         end

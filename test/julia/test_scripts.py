@@ -86,6 +86,19 @@ def test_a_package_that_cannot_be_installed(tmp_path):
     assert done.returncode == 1 and "can't install NoSuchPackageAnywhere" in done.stderr
 
 
+def test_a_project_that_names_an_nvtx_that_cannot_be_installed(tmp_path):
+    """As that of cuTile.jl's examples does. In a file, the messages keep their order."""
+    (tmp_path / "Project.toml").write_text(
+        '[deps]\nNVTX = "5da4648a-3479-48b8-97b9-01cb529c0a1f"\n[compat]\nNVTX = "999"\n'
+    )
+    (script := tmp_path / "script.jl").write_text('using NVTX; NVTX.@range "all" print(42)')
+    with (log := tmp_path / "log").open("w") as errors:
+        done = subprocess.run([*RUN, script], stdout=subprocess.PIPE, stderr=errors, check=False)
+    said = log.read_text()
+    assert (done.returncode, done.stdout) == (0, b"42"), said
+    assert said.find("installing NVTX") <= said.find("can't install NVTX")
+
+
 @pytest.mark.parametrize("command", [RUN, INCLUDE], ids=["run", "include"])
 def test_ctrl_c_ends_a_loop(command, tmp_path):
     (script := tmp_path / "loop.jl").write_text("""
