@@ -22,7 +22,7 @@ from tiletriton.frontends.cutile_python import PythonKernel
 from tiletriton.tuning import tileiras
 
 LAUNCHES, ROUNDS = 500, 15
-COMPILED = ("matmul f16 128x256", "causal attention")
+COMPILED = ("matmul f16 128x256", "causal attention", "causal attention 128")
 
 
 def _triton_vadd():

@@ -17,7 +17,7 @@ from bench.workloads import WORKLOADS, Setting, Step, Workload, error
 
 ROUNDS = 21
 #: The workloads that kernels.jl has too.
-TWINS = ("matmul f16 128x128", "causal attention", "layernorm forward")
+TWINS = ("matmul f16 128x128", "causal attention", "causal attention 128", "layernorm forward")
 ORDERS = {"C": "row-major", "F": "column-major"}
 
 

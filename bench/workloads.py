@@ -180,8 +180,8 @@ def fft(s: Setting) -> Workload:
     return Workload([step], [y], reference, 1e-5, library=("fft", signal))
 
 
-def attention(s: Setting) -> Workload:
-    batch, heads, length, depth = shape = s.size((8, 16, 1024, 64), (1, 2, 384, 64))
+def attention(s: Setting, full: tuple[int, ...] = (8, 16, 1024, 64)) -> Workload:
+    batch, heads, length, depth = shape = s.size(full, (1, 2, 384, full[-1]))
     q, k, v = (s.normal(*shape, dtype="f2") for _ in range(3))
     out, scale = s.zeros(*shape, dtype="f2"), 1 / math.sqrt(depth)
 
@@ -248,6 +248,7 @@ STANDARD: dict[str, Callable[[Setting], Workload]] = {
 WORKLOADS = STANDARD | {
     "matmul f16 128x128": functools.partial(matmul, dtype="f2", tile=(128, 128, 64)),
     "matmul f16 128x256": functools.partial(matmul, dtype="f2", tile=(128, 256, 64)),
+    "causal attention 128": functools.partial(attention, full=(4, 32, 2048, 128)),
 }
 
 
