@@ -189,3 +189,14 @@ def test_a_cap_that_spills_too_much_is_raised(blocks, crowd, spilled, fewer):
     program = replace(program, estimate=program.estimate._replace(blocks=crowd))
     found = pipeline.roomier(job, program, Binary(b"", 256, 0, 0, spilled, 0, ()))
     assert (found and found.occupancy) == fewer
+
+
+def test_attention_gives_up_a_stage_before_a_block():
+    args = *[ArraySpec((8, 16, 1024, 64), "float16")] * 4, 0.1, 16, 64, 128, 128
+    job = _with_example(attention, args, target="sm_90").example.job
+    program, spilling = pipeline.lower(job), Binary(b"", 256, 0, 0, 200, 0, ())
+    assert (program.options.num_stages, program.options.occupancy) == (3, 2)
+    first = pipeline.roomier(job, program, spilling)
+    assert (first.num_stages, first.occupancy) == (2, None)
+    job = replace(job, options=first.over(job.options))
+    assert pipeline.roomier(job, pipeline.lower(job), spilling).occupancy == 1

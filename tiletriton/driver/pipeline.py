@@ -125,7 +125,7 @@ def _fitting(
 
 
 def roomier(job: Job, program: Program, binary: Binary) -> Options | None:
-    """Fewer blocks, where the cap that lets them in makes them spill more than that is worth."""
+    """What to give up, where the cap that lets more blocks in spills more than that is worth."""
     chosen, estimate = program.options, program.estimate
     blocks, cap = chosen.occupancy or 1, chosen.max_registers or job.target.thread_registers
     if blocks == 1 or cap >= job.target.thread_registers:
@@ -133,10 +133,16 @@ def roomier(job: Job, program: Program, binary: Binary) -> Options | None:
     share = binary.spilled_bytes / cap
     is_one_wave = estimate and estimate.blocks <= blocks and program.parts == 1
     if share > _SPILL_FOR_A_WAVE:
-        return Options(num_warps=chosen.num_warps, occupancy=blocks * 2 // 3)
-    if share > _SPILL_FOR_A_BLOCK * (2 / blocks) ** 2 and not is_one_wave:
-        return Options(num_warps=chosen.num_warps, occupancy=blocks - 1 - blocks // 8)
-    return None
+        fewer = blocks * 2 // 3
+    elif share > _SPILL_FOR_A_BLOCK * (2 / blocks) ** 2 and not is_one_wave:
+        fewer = blocks - 1 - blocks // 8
+    else:
+        return None
+    # Between several dots, a third stage hides less than a second block does.
+    is_deep = (chosen.num_stages or 1) > 2 and not job.options.num_stages
+    if is_deep and fewer == 1 and program.ttir.count('"tt.dot"') > 1:
+        return Options(num_warps=chosen.num_warps, num_stages=2)
+    return Options(num_warps=chosen.num_warps, occupancy=fewer)
 
 
 def _plainer(chosen: Options, target: Target) -> Options | None:
