@@ -195,3 +195,26 @@ def test_all_pairs_are_reduced_within_threads(device, rng):
     device.launch(nearest, 1, *args)
     gaps = abs(points[:, None] - centers)
     assert (args[2] == gaps.argmin(1)).all() and (args[3] == (gaps * (gaps > 3)).sum(1)).all()
+
+
+@ct.kernel
+def counted_from_one(a, b, c, last):
+    total = ct.zeros((64, 64), ct.float32)
+    for j in range(1, max(last, 0) % 64 + 1):
+        k = j - 1
+        depth = k * 32 + (ct.arange(32, dtype=ct.int32) + 1)
+        left = ct.where(depth[None, :] <= 70, ct.load(a, (0, k), (64, 32)), 0).astype(a.dtype)
+        total = ct.mma(left, ct.load(b, (k, 0), (32, 64)), total)
+    ct.store(c, (0, 0), total)
+
+
+@pytest.mark.parametrize("last", [0, 1, 4])
+def test_a_loop_that_counts_from_one_is_rebased(device, rng, last):
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in [(64, 128), (128, 64)])
+    args, depth = (a, b, np.ones((64, 64), np.float32), last), min(32 * last, 70)
+    before, after = (
+        ttir(counted_from_one, *args, after=x) for x in ("simplify", "rebase-counters")
+    )
+    assert before != after
+    device.launch(counted_from_one, 1, *args)
+    assert (args[2] == a[:, :depth].astype(np.float32) @ b[:depth]).all()
