@@ -112,6 +112,7 @@ def replaced(old, new):
     ],
 )
 def test_the_simulator_finds_a_broken_protocol(simulate, rng, words, change, complaint):
-    make, traits, options = SCHEDULES[words]
+    make, traits, own = SCHEDULES[words]
+    options = {"explicit": True, "num_stages": 2, "tma_store": True, **own}
     with pytest.raises(ProtocolError, match=complaint):
-        simulate(make(rng, [7] * 6, **traits), change, explicit=True, num_stages=2, **options)
+        simulate(make(rng, [7] * 6, **traits), change, **options)

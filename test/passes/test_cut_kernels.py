@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from inspecting import matrix, report
 
+import tiletriton
 from bench import kernels
 from tiletriton import ArraySpec
 
@@ -123,16 +124,20 @@ def every_few_rows(x, y, first, step, is_running: ct.Constant[bool]):
     before = ct.zeros((1, 64), ct.int32)
     for row in range(max(first, 0) + ct.bid(0), x.shape[0], max(step, 1)):
         tile = ct.load(x, (row, 0), (1, 64))
-        ct.store(y, (row, 0), tile + ct.sum(tile) + before)
+        result = tile + ct.sum(tile)
         if is_running:
-            before = tile
+            result, before = result + before, tile
+        ct.store(y, (row, 0), result)
 
 
-@pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.parametrize(("is_running", "parts"), [(False, 2), (False, 8), (True, 8)])
 @pytest.mark.parametrize(("first", "step"), [(0, 2), (5, 7), (298, 2), (400, 3), (0, 2**31 - 9)])
-def test_independent_iterations_are_dealt_to_several_blocks(device, rng, first, step, is_running):
+def test_independent_iterations_are_dealt_out(device, rng, first, step, is_running, parts):
     x, y = rng.integers(-9, 9, (300, 64), np.int32), np.zeros((300, 64), np.int32)
-    device.launch(every_few_rows, 2, x, y, first, step, is_running, num_ctas=8)
+    args = x, y, first, step, is_running
+    dealt = tiletriton.code_triton(every_few_rows, args, after="deal-iterations", num_ctas=parts)
+    assert ("get_part" in dealt) != is_running
+    device.launch(every_few_rows, 2, *args, num_ctas=parts)
     expected = np.zeros_like(y)
     for block in range(2):
         rows = x[first + block :: step]

@@ -250,19 +250,23 @@ def partial_product(a, b, depths):
 
 
 LOW, HIGH = -(2**31), 2**31 - 1
-each_form = pytest.mark.parametrize("persistent", [None, True, False])
+each_form = pytest.mark.parametrize(
+    "form",
+    [{"persistent": x, "explicit": y} for x in (None, True, False) for y in (False, None)],
+    ids=str,
+)
 
 
 @each_form
-def test_a_product_over_any_range(device, rng, persistent):
+def test_a_product_over_any_range(device, rng, form):
     for first, last in [(5, 3), (3, 3), (2, 3), (2, 6), (HIGH, -5), (3, LOW + 1), (HIGH, HIGH)]:
         a, b, c = factors(rng)
-        device.launch(from_to, 2, a, b, c, first, last, persistent=persistent)
+        device.launch(from_to, 2, a, b, c, first, last, **form)
         assert_array_equal(c, partial_product(a, b, range(first, last)), f"{first}, {last}")
 
 
 @each_form
-def test_a_product_over_a_range_at_the_ends_of_its_type(device, rng, persistent):
+def test_a_product_over_a_range_at_the_ends_of_its_type(device, rng, form):
     for first, last, step, count in [
         (HIGH - 6, HIGH, 3, 2),
         (HIGH - 3, HIGH, 3, 1),
@@ -270,7 +274,7 @@ def test_a_product_over_a_range_at_the_ends_of_its_type(device, rng, persistent)
         (7, 17, 3, 4),
     ]:
         a, b, c = factors(rng)
-        device.launch(ranged, 2, a, b, c, first, last, step, first, persistent=persistent)
+        device.launch(ranged, 2, a, b, c, first, last, step, first, **form)
         assert_array_equal(c, partial_product(a, b, range(count)), f"{first}, {last}")
 
 
@@ -283,9 +287,9 @@ def ragged(a, b, c, bounds):
 
 
 @each_form
-def test_a_product_over_ranges_from_memory(device, rng, persistent):
+def test_a_product_over_ranges_from_memory(device, rng, form):
     a, b, c = factors(rng)
-    device.launch(ragged, 2, a, b, c, np.array([[1, 4], [4, 1]], np.int32), persistent=persistent)
+    device.launch(ragged, 2, a, b, c, np.array([[1, 4], [4, 1]], np.int32), **form)
     assert_array_equal(c[:128], partial_product(a[:128], b, range(1, 4)))
     assert_array_equal(c[128:], 0)
 
@@ -295,8 +299,8 @@ MATRICES = SQUARE, SQUARE, ArraySpec((512, 512), "float32")
 
 
 def test_a_range_from_arguments_is_still_flattened_and_pipelined():
-    ttgir = code(from_to, (*MATRICES, 5, 3), "ttgir")
-    assert "tt.flatten" in code(from_to, (*MATRICES, 5, 3), "ttir")
+    ttgir = code(from_to, (*MATRICES, 5, 3), "ttgir", explicit=False)
+    assert "tt.flatten" in code(from_to, (*MATRICES, 5, 3), "ttir", explicit=False)
     assert "!ttg.memdesc<4x128x64xf16" in ttgir
 
 
