@@ -97,10 +97,14 @@ def twice_used(rng):
 
 
 @pytest.mark.parametrize("tma", [False, True])
-@pytest.mark.parametrize(("stages", "warps"), [(None, None), (2, 4), (3, 16)])
-def test_an_operand_with_a_second_use(device, twice_used, stages, warps, tma):
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"explicit": False}, {"explicit": False, "num_stages": 2, "num_warps": 16}],
+    ids=str,
+)
+def test_an_operand_with_a_second_use(device, twice_used, options, tma):
     a, b, c, sums = twice_used
-    device.launch(linear_and_sums, 4, *twice_used, num_stages=stages, num_warps=warps, tma=tma)
+    device.launch(linear_and_sums, 4, *twice_used, tma=tma, **options)
     assert_array_equal(c, a.astype(np.float32) @ b)
     assert_array_equal(sums, a.sum(1, np.float32))
 
