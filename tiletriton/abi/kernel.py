@@ -138,6 +138,11 @@ class Program:
     estimate: Estimate | None = None
 
     @property
+    def dots(self) -> int:
+        """How many the TTIR has."""
+        return self.ttir.count('"tt.dot"')
+
+    @property
     def cluster(self) -> int:
         """The blocks that Triton spreads one block of `ttir` over."""
         return (self.options.num_ctas or 1) // self.parts

@@ -91,7 +91,7 @@ def build(
     lowered: Program | None = None,
 ) -> tuple[Program, Binary]:
     built = _fitting(job, start, lowered)
-    if job.target.vendor != AMD and '"tt.dot"' not in built[0].ttir:
+    if job.target.vendor != AMD and not built[0].dots:
         return built
     return with_fewest_spills(job, built, lower, lambda job, program: _fitting(job, start, program))
 
@@ -140,7 +140,7 @@ def roomier(job: Job, program: Program, binary: Binary) -> Options | None:
         return None
     # Between several dots, a third stage hides less than a second block does.
     is_deep = (chosen.num_stages or 1) > 2 and not job.options.num_stages
-    if is_deep and fewer == 1 and program.ttir.count('"tt.dot"') > 1:
+    if is_deep and fewer == 1 and program.dots > 1:
         return Options(num_warps=chosen.num_warps, num_stages=2)
     return Options(num_warps=chosen.num_warps, occupancy=fewer)
 

@@ -52,7 +52,7 @@ def port(job: Job, bindings: Sequence[Binding], retranslate: Retranslate) -> Por
 
 def _refills_an_operand(job: Job) -> bool:
     """We mend that in the PTX, which a port can't. So it does without the pipeline."""
-    has_dots = '"tt.dot"' in cache.lower(job).ttir
+    has_dots = cache.lower(job).dots > 0
     return has_dots and wgmma.refills_an_operand(cache.render(job, "ttgir", None, ()))
 
 

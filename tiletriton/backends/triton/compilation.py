@@ -152,9 +152,9 @@ class Compilation:
             module.set_attr("ttg.maxnreg", native.ir.builder(module.context).get_int32_attr(most))
         self._apply_passes("ttgir", module)
         self._metadata["tensordesc_meta"] = module.get_tensordesc_metadata()
-        may_refill = self.target.matrix_instruction == "wgmma" and not self.program.gluon
-        has_dots = may_refill and '"tt.dot"' in self.program.ttir
-        self._metadata["refills_an_operand"] = has_dots and wgmma.refills_an_operand(str(module))
+        is_hopper = self.target.matrix_instruction == "wgmma"
+        may_refill = is_hopper and self.program.dots > 0 and not self.program.gluon
+        self._metadata["refills_an_operand"] = may_refill and wgmma.refills_an_operand(str(module))
         return module
 
     def _apply_passes(self, stage: str, module: Any) -> None:

@@ -75,7 +75,7 @@ def refills_an_operand(ttgir: str) -> bool:
     rings: dict[str, str] = {}
     spare: dict[str, int] = {}
     being_read: set[str] = set()
-    for result, name, rest in _OP.findall(ttgir) if "warp_group_dot" in ttgir else ():
+    for result, name, rest in _OP.findall(ttgir):
         operands = _REGISTER.findall(rest)
         used = {rings[each] for each in operands if each in rings}
         rings.pop(result, None)
