@@ -184,8 +184,8 @@ def test_the_tuner_tries_the_explicit_schedule():
     [(2, 32, 100, None), (2, 32, 236, 1), (4, 32, 36, 3), (4, 4, 36, None), (6, 6, 300, 4)],
 )
 def test_a_cap_that_spills_too_much_is_raised(blocks, crowd, spilled, fewer):
-    job = _with_example(normalize, ROWS, target="sm_90", num_warps=8, num_stages=1).example.job
-    program = pipeline.lower(replace(job, options=replace(job.options, occupancy=blocks)))
+    job = _with_example(normalize, ROWS, target="sm_90", num_warps=8, occupancy=blocks).example.job
+    program = pipeline.lower(job)
     program = replace(program, estimate=program.estimate._replace(blocks=crowd))
     found = pipeline.roomier(job, program, Binary(b"", 256, 0, 0, spilled, 0, ()))
     assert (found and found.occupancy) == fewer
