@@ -126,7 +126,13 @@ class _Plan:
         loops = (op for op in self.body.find(Trait.LOOP) if dots_in(op))
         self.loops = [op for op in loops if body_of(op).ops[0] in self.looped]
         self.only_accumulates = all(only_accumulates(self.analyses, op) for op in self.loops)
-        self.is_direct = len(self.streams.direct) == 2 * len(self.dots)
+        #: The groups only wait for tiles and start dots. One that converts an operand, or adds
+        #: up partial sums itself, would keep another from the matrix unit.
+        self.only_issues = (
+            self.only_accumulates
+            and len(self.streams.direct) == 2 * len(self.dots)
+            and not any(map(self._is_promoted, self.dots))
+        )
 
     def schedule(self, automatic: Schedule) -> Schedule | str:
         given, has_tile_loop = self.given, tile_loop(self.analyses.function) is not None
@@ -167,9 +173,7 @@ class _Plan:
     def _shapes(self, *, has_turns: bool) -> Iterator[_Shape]:
         """From the best on."""
         given, rows = self.given, min(op.result.tile.shape[-2] for op in self.dots)
-        # A group that adds up partial sums itself would keep the other from the matrix unit.
-        only_issues = self.only_accumulates and not any(map(self._is_promoted, self.dots))
-        castings = [(2, True)] * (has_turns and only_issues and self.is_direct)
+        castings = [(2, True)] * (has_turns and self.only_issues)
         if divide_rows(self.analyses, 2, self.streams.loads):
             castings += [(n, False) for n in (2, 4) if rows >= n * ROWS]
         for ctas in (2, 1) if self._can_multicast() else (1,):
@@ -205,6 +209,7 @@ class _Plan:
         roles = Roles(
             groups=groups,
             in_turn=in_turn,
+            in_step=self.only_issues and not in_turn,
             producer_warps=GROUP_WARPS if has_tiles else 1,
             registers=None if groups == occupancy == 1 else (consumer, producer),
         )
@@ -238,7 +243,7 @@ class _Plan:
 
     def _stages(self, shape: _Shape, roles: Roles) -> tuple[int, bool]:
         """As many as fit, and whether there is also room for the tiles that TMA stores."""
-        given, routes, owners = self.given, self.subject.routing.routes, roles.groups // roles.parts
+        given, routes, owners = self.given, self.subject.routing.routes, 2 if roles.in_turn else 1
         right = self.streams.sides["rhs"]
         loads = {x: x.result.tile.size // shape.ctas ** (x in right) for x in self.streams.loads}
         room = self.target.shared_memory // shape.occupancy - OVERHEAD - self._computed(roles)
@@ -265,5 +270,5 @@ class _Plan:
             if (dot, "rhs") not in direct:
                 right[dot] = rhs.tile.size * roles.groups
             if (dot, "lhs") not in direct and lhs.op not in self.looped:
-                left[lhs] = lhs.tile.size * roles.groups // roles.parts
+                left[lhs] = lhs.tile.size * roles.consumers // roles.parts
         return sum(left.values()) + self._in_one_loop(right)

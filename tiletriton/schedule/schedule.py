@@ -15,14 +15,20 @@ class Roles:
     groups: int
     #: The groups take whole tiles in turn. Otherwise each has some rows of every tile.
     in_turn: bool
+    #: They run one copy of the code, in step. Otherwise each is a consumer with a copy of its own.
+    in_step: bool
     producer_warps: int
     #: For a thread of a consumer and of the producer, unless there are enough for all.
     registers: tuple[int, int] | None
 
     @property
+    def consumers(self) -> int:
+        return 1 if self.in_step else self.groups
+
+    @property
     def parts(self) -> int:
-        """Into how many a tile's rows are divided."""
-        return 1 if self.in_turn else self.groups
+        """Among how many consumers a tile's rows are divided."""
+        return 1 if self.in_turn else self.consumers
 
 
 @dataclass(frozen=True)

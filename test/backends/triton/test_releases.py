@@ -6,6 +6,7 @@ import types
 from pathlib import Path
 from unittest import mock
 
+import cuda.tile as ct
 import processes
 import pytest
 from launch_kernels import matmul, ramp, scale
@@ -13,7 +14,7 @@ from packaging.requirements import Requirement
 
 import tiletriton
 from tiletriton import ArraySpec
-from tiletriton.backends.triton import passes
+from tiletriton.backends.triton import nvidia_llvm, passes
 from tiletriton.backends.triton.compilation import pass_list
 from tiletriton.backends.triton.library import RELEASE, triton
 from tiletriton.backends.triton.releases import RELEASES, installed_version
@@ -67,13 +68,34 @@ def test_the_releases_list_is_the_one_reviewed(chip, stage, monkeypatch):
     assert own_list(chip, stage, monkeypatch) == [(x.binding, x.arguments) for x in reviewed]
 
 
-@pytest.mark.parametrize("name", ["sm_90", "gfx942"])
-def test_the_code_generator_runs_the_passes_reviewed(name, monkeypatch):
+@pytest.mark.parametrize("name", ["sm_80", "sm_90", "sm_100"])
+def test_we_lower_for_nvidia_as_the_release_does(name, monkeypatch):
+    ours = nvidia_llvm.lowering(subject_for(TARGETS[name]), 88)
+    assert own_list(TARGETS[name], "llir", monkeypatch) == [(x.binding, x.arguments) for x in ours]
+
+
+@ct.kernel
+def polynomial(x, y):
+    tile = ct.load(x, (0,), (1024,)).astype(y.dtype)
+    ct.store(y, (0,), tile * tile + tile)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name", "packs"),
+    [("float16", "sm_90", True), ("float32", "sm_90", False), ("float16", "sm_80", False)],
+)
+def test_llvm_packs_arithmetic_only_where_the_chip_can(dtype, name, packs):
+    args = ArraySpec((1024,), "float16"), ArraySpec((1024,), dtype)
+    llir = tiletriton.code_triton(polynomial, args, stage="llir", target=name)
+    assert bool(re.search(r"(fma|fmul|fpext).*<\d x (half|float)>", llir)) == packs
+
+
+def test_the_code_generator_for_amd_runs_the_passes_reviewed(monkeypatch):
     """We run Triton's own `make_llir`, which should only lower."""
-    chip = TARGETS[name]
+    chip = TARGETS["gfx942"]
     reviewed = tomllib.loads((ROOT / "test/fixtures/llir_passes.toml").read_text())
     found = [binding for binding, _ in own_list(chip, "llir", monkeypatch)]
-    assert found == reviewed[RELEASE.version][chip.vendor.name].split()
+    assert found == reviewed[RELEASE.version].split()
 
 
 @pytest.mark.parametrize("name", ["sm_80", "sm_90", "sm_100", "gfx942", "gfx950", "gfx1100"])

@@ -8,7 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tiletriton.abi.kernel import Binary, Program, TensorMapLayout
-from tiletriton.backends.triton import amd_passes, assembler, nvidia_passes, passes, wgmma
+from tiletriton.backends.triton import (
+    amd_passes,
+    assembler,
+    nvidia_llvm,
+    nvidia_passes,
+    passes,
+    wgmma,
+)
 from tiletriton.backends.triton.diagnostics import reporting
 from tiletriton.backends.triton.explicit.passes import GLUON
 from tiletriton.backends.triton.library import RELEASE, native, pass_binding, triton
@@ -44,10 +51,16 @@ def _nvidia_stages(
     backend: Any, program: Program, target: Target, metadata: dict[str, Any]
 ) -> Stages:
     version = assembler.choose(target).ptx_version
-    rest = metadata, _options(backend, program, ptx_version=version), target.capability
+    options = _options(backend, program, ptx_version=version)
+    subject = passes.Subject(program, target, RELEASE)
+
+    def make_llir(module: Any) -> str:
+        _apply("llir", nvidia_llvm.lowering(subject, version), subject, module)
+        metadata.update(nvidia_llvm.notes(module))
+        return nvidia_llvm.optimized(module, subject, options)
 
     def make_ptx(llir: str) -> str:
-        ptx = _with_true_lines(backend.make_ptx(llir, *rest))
+        ptx = _with_true_lines(backend.make_ptx(llir, metadata, options, target.capability))
         if metadata["refills_an_operand"]:
             ptx = wgmma.with_barriers_after_waits(wgmma.with_synchronous_dots(ptx))
         # An explicit schedule orders its own writes, and its groups share no barrier.
@@ -56,7 +69,7 @@ def _nvidia_stages(
         return assembler.assemblable(ptx, target)
 
     return {
-        "llir": lambda module: backend.make_llir(module, *rest),
+        "llir": make_llir,
         "ptx": make_ptx,
         "binary": lambda ptx: assembler.choose(target, ptx).assemble(ptx, target),
     }
@@ -159,11 +172,15 @@ class Compilation:
 
     def _apply_passes(self, stage: str, module: Any) -> None:
         subject = passes.Subject(self.program, self.target, RELEASE)
-        manager = native.ir.pass_manager(module.context)
-        manager.enable_debug()
-        for entry in passes.chosen(pass_list(stage, subject), subject):
-            pass_binding(entry.binding)(manager, *entry.arguments)
-        manager.run(module, f"make_{stage}")
+        _apply(stage, pass_list(stage, subject), subject, module)
+
+
+def _apply(stage: str, entries: list[passes.Pass], subject: passes.Subject, module: Any) -> None:
+    manager = native.ir.pass_manager(module.context)
+    manager.enable_debug()
+    for entry in passes.chosen(entries, subject):
+        pass_binding(entry.binding)(manager, *entry.arguments)
+    manager.run(module, f"make_{stage}")
 
 
 def pass_list(stage: str, subject: passes.Subject) -> list[passes.Pass]:

@@ -11,6 +11,11 @@ import re
 from tiletriton.backends.triton.passes import Subject
 
 _POINTER_CHOICE = re.compile(r'"(?:scf\.yield|scf\.condition|arith\.select)"\(.*!tt\.ptr')
+#: An op that computes on numbers of 8 or 16 bits, and does more than to move or convert them.
+_NARROW_ARITHMETIC = re.compile(
+    r'"(?:arith|math)\.(?!constant|bitcast|select|trunc|ext)\w+"\('
+    r".*\b(?:\d+x)*(?:b?f16|i16|i8)>?\) ->"
+)
 
 
 def _has(subject: Subject, *ops: str) -> bool:
@@ -46,3 +51,14 @@ def can_alternate_warps(subject: Subject) -> bool:
         and has_no_ordered_access(subject)
         and not _has(subject, "scf.if")
     )
+
+
+def can_pack_arithmetic(subject: Subject) -> bool:
+    """Whether LLVM's SLP vectorizer may run, and has anything to gain. On large tiles it takes
+    three quarters of the optimizer's time, and only Blackwell has packed ops on 32-bit numbers."""
+    capability, ttir = subject.target.capability or 0, subject.program.ttir
+    reorders = capability == 90 and subject.release.slp_reorders_sums
+    # For sm_80, it writes PTX that `ptxas` refuses.
+    if capability == 80 or (reorders and "bf16" in ttir and _has(subject, "tt.reduce")):
+        return False
+    return capability >= 100 or bool(_NARROW_ARITHMETIC.search(ttir))

@@ -70,14 +70,14 @@ def derive(unit: Unit, routing: Routing) -> Cast:
     rivals = [
         op for op in whole.ordered if op.is_access and (roles.in_turn or op not in whole.routes)
     ]
-    is_ordered = roles.groups > 1 and rivals
-    shape = (2, 1) if roles.in_turn else (1, roles.groups)
+    is_ordered = roles.consumers > 1 and rivals
+    shape = (2, 1) if roles.in_turn else (1, roles.consumers)
     links = Links(
         memory.add_barriers(2, 1) if roles.in_turn else None,
         memory.add_barriers(*shape) if is_ordered else None,
     )
     consumers = []
-    for number in range(roles.groups):
+    for number in range(roles.consumers):
         role = whole.copy()
         if roles.parts > 1:
             origins = split_rows(role.function, number, roles.parts, role.streams)

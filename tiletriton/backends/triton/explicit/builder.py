@@ -26,20 +26,32 @@ _SHARED_MEMORY = i32(1)
 
 
 class GluonBuilder(Builder):
-    def __init__(self, name: str, location: Location | None, target: Target, ctas: int) -> None:
+    def __init__(
+        self, name: str, location: Location | None, target: Target, ctas: int, warps: int
+    ) -> None:
         #: The blocks of a cluster divide the columns of every matrix in registers.
         self.halves: layouts.Halves = (0, 1) if ctas > 1 else ()
-        #: Of the present role's matrices.
-        self.layout = layouts.accumulator(8, 16, self.halves)
+        self.enter_role(warps)
         #: The values that lie in shared memory.
         self.shared: dict[Value, Shared] = {}
         #: For each descriptor that the present role stores through, where it puts the tile.
         self.staging: dict[Value, Value] = {}
         super().__init__(name, location)
-        numbers = {"num-ctas": ctas, "num-warps": layouts.WARPS, "threads-per-warp": layouts.LANES}
+        numbers = {"num-ctas": ctas, "num-warps": warps, "threads-per-warp": layouts.LANES}
         texts = {key: i32(number) for key, number in numbers.items()}
         for key, text in (texts | {"target": string(f"cuda:{target.capability}")}).items():
             self._module.operation.attributes[f"ttg.{key}"] = self._attribute(text)
+
+    def enter_role(self, warps: int) -> None:
+        self.warps = warps
+        #: Of the present role's matrices.
+        self.layout = self.accumulator(8, 16)
+
+    def accumulator(self, columns: int, bits: int) -> str:
+        return layouts.accumulator(columns, bits, self.warps, self.halves)
+
+    def coalesced(self, matrix: Type, *, transposed: bool = False) -> str:
+        return layouts.coalesced(matrix, self.warps, transposed=transposed)
 
     # Ops whose types are spelled out
 
@@ -157,7 +169,7 @@ class GluonBuilder(Builder):
 
     def _dot(self, lhs: Value, rhs: Value, acc: Value, *, attributes: Attributes) -> Value:
         _, columns = layouts.per_block(acc.shape, self.halves)
-        layout = layouts.accumulator(columns, lhs.type.bits, self.halves)
+        layout = self.accumulator(columns, lhs.type.bits)
         if lhs not in self.shared:
             lhs = self.laid_out(lhs, layouts.left_operand(layout, lhs.type.bits))
         adds = self.constant(acc.constant != 0, Type("i1"))
@@ -175,10 +187,12 @@ class GluonBuilder(Builder):
             result = self.view("ttg.memdesc_trans", [value], self.shared[value].turned, order)
             return result.op, [result]
         rows, columns = value.shape
-        if "mma" in self.layout and rows >= layouts.MMA_ROWS and columns >= 8:
-            spell = functools.partial(layouts.linear_accumulator, value.type, self.halves)
+        if "mma" in self.layout and rows >= layouts.WARP_ROWS * self.warps and columns >= 8:
+            spell = functools.partial(
+                layouts.linear_accumulator, value.type, self.warps, self.halves
+            )
         else:
-            spell = functools.partial(layouts.coalesced, value.type)
+            spell = functools.partial(self.coalesced, value.type)
         before, after = spell(transposed=False), spell(transposed=True)
         result_type = kind, layouts.tensor(kind, after)
         return self.spelled("tt.trans", [self.laid_out(value, before)], [result_type], attributes)

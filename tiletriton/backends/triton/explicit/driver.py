@@ -32,7 +32,8 @@ def write(
 ) -> str:
     """`plain` has lowered the kernel to TTIR, and `declare` adds the parameters to a context."""
     cast = derive(unit, plain.routing)
-    b = GluonBuilder(symbol, unit.function.location, unit.target, unit.schedule.ctas)
+    warps = unit.schedule.warps // len(cast.consumers)
+    b = GluonBuilder(symbol, unit.function.location, unit.target, unit.schedule.ctas, warps)
     cx = Context(b, unit.target, unit.schedule, unit.analyses, {}, plain.routing)
     declare(cx, unit.function)
     known: Known = {x: cx.get(x) for x in cx.values}
@@ -112,9 +113,9 @@ def _allocate(cx: Context, b: GluonBuilder, cast: Cast, boxes: dict[Descriptor, 
 
 
 def _specialize(unit: Unit, b: GluonBuilder, cast: Cast, known: Known) -> None:
-    """The first group is the function's own warps, and gets the registers that the rest leave."""
+    """The first consumer has the function's own warps, and the registers that the rest leave."""
     roles, (first, *others) = expect(Roles, unit.schedule.roles), cast.consumers
-    warps = [layouts.WARPS] * len(others) + [roles.producer_warps]
+    warps = [b.warps] * len(others) + [roles.producer_warps]
     attributes = {"partitionNumWarps": i32_array(warps)}
     if roles.registers:
         consumer, producer = roles.registers
@@ -128,6 +129,7 @@ def _specialize(unit: Unit, b: GluonBuilder, cast: Cast, known: Known) -> None:
         holder, _ = b.spelled("ttg.warp_specialize.partitions", captures, regions=len(warps))
         for number, role in enumerate([*others, cast.producer]):
             with b.partition(holder, number, captures) as arguments:
+                b.enter_role(layouts.WARPS)
                 _lower(unit, b, cast, role, dict(zip(known, arguments, strict=True)))
                 b.spelled("ttg.warp_return")
 
@@ -149,5 +151,5 @@ def _lower(unit: Unit, b: GluonBuilder, cast: Cast, role: Role, known: Known) ->
     if role is cast.producer and copies:
         # Its pointers are then computed where the copies use them.
         slot = _matrix(cx, copies[0].ring.slot).kind
-        b.layout = layouts.coalesced(slot, transposed=copies[0].is_transposed)
+        b.layout = b.coalesced(slot, transposed=copies[0].is_transposed)
     cx.lower(body.ops[:-1])

@@ -1,4 +1,4 @@
-"""Layouts of tiles in a warp group's registers and in shared memory, as MLIR spells them."""
+"""Layouts of tiles in a role's registers and in shared memory, as MLIR spells them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from tiletriton.backends.triton.builder import boolean
 from tiletriton.ttir.types import Shape, Type
 
 WARPS, LANES = 4, 32
-#: One `wgmma` has 64 rows, up to 256 columns, and 256 bits along K.
-MMA_ROWS, _MOST_COLUMNS, _K_BITS = 64, 256, 256
+#: One `wgmma` has 16 rows for each warp, up to 256 columns, and 256 bits along K.
+WARP_ROWS, _MOST_COLUMNS, _K_BITS = 16, 256, 256
 _WIDEST_SWIZZLE, _WIDEST_ACCESS = 128, 16
 
 #: For each axis, 1 if the two blocks of a cluster each have half of it. Empty for a lone block.
@@ -30,11 +30,11 @@ def tensor(kind: Type, layout: str) -> str:
     return f"{str(kind)[:-1]}, {layout}>"
 
 
-def accumulator(columns: int, bits: int, halves: Halves) -> str:
+def accumulator(columns: int, bits: int, warps: int, halves: Halves) -> str:
     """Each element has the same thread in all of these, so going between them costs nothing."""
-    shape = [16, min(columns, _MOST_COLUMNS), _K_BITS // bits]
+    shape = [WARP_ROWS, min(columns, _MOST_COLUMNS), _K_BITS // bits]
     return (
-        f"#ttg.nvidia_mma<{{versionMajor = 3, versionMinor = 0, warpsPerCTA = [{WARPS}, 1]"
+        f"#ttg.nvidia_mma<{{versionMajor = 3, versionMinor = 0, warpsPerCTA = [{warps}, 1]"
         f"{_cluster(halves)}, instrShape = {shape}}}>"
     )
 
@@ -48,24 +48,25 @@ def sliced(parent: str, axis: int) -> str:
     return f"#ttg.slice<{{dim = {axis}, parent = {parent}}}>"
 
 
-def coalesced(matrix: Type, *, transposed: bool = False) -> str:
+def coalesced(matrix: Type, warps: int, *, transposed: bool = False) -> str:
     """Neighbouring threads take neighbouring pieces of the matrix's rows."""
     piece = min(_WIDEST_ACCESS * 8 // max(matrix.bits, 8), matrix.shape[1])
     lanes = min(matrix.shape[1] // piece, _WIDEST_SWIZZLE // _WIDEST_ACCESS)
-    fields = [1, piece], [LANES // lanes, lanes], [WARPS, 1], [1, 0]
+    fields = [1, piece], [LANES // lanes, lanes], [warps, 1], [1, 0]
     return (
         "#ttg.blocked<{{sizePerThread = {}, threadsPerWarp = {}, warpsPerCTA = {}, order = {}}}>"
     ).format(*(each[::-1] if transposed else each for each in fields))
 
 
-def linear_accumulator(matrix: Type, halves: Halves, *, transposed: bool) -> str:
+def linear_accumulator(matrix: Type, warps: int, halves: Halves, *, transposed: bool) -> str:
     """An accumulator's layout as the step in rows and columns for each bit of a register's, a
     lane's, a warp's and a block's number. Only this form has a transpose."""
     rows, columns = per_block(matrix.shape, halves)
     across = [[0, 1 << n] for n in range(3, columns.bit_length() - 1)]
-    down = [[1 << n, 0] for n in range(6, rows.bit_length() - 1)]
-    lanes, warps = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], [[16, 0], [32, 0]]
-    fields = [[0, 1], [8, 0], *across, *down], lanes, warps, [[0, columns]] * bool(halves)
+    down, bits = [[1 << n, 0] for n in range(4, rows.bit_length() - 1)], warps.bit_length() - 1
+    registers = [[0, 1], [8, 0], *across, *down[bits:]]
+    lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]]
+    fields = registers, lanes, down[:bits], [[0, columns]] * bool(halves)
     return "#ttg.linear<{{register = {}, lane = {}, warp = {}, block = {}}}>".format(
         *([step[::-1] if transposed else step for step in each] for each in fields)
     )

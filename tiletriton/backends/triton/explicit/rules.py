@@ -45,10 +45,10 @@ class RoleContext(Context):
                 way, users = [*way, users[0]], self.users[users[0].result]
             kind, end = self.type(way[-1].result), users[0]
             if len(users) == 1 and end.has(Trait.DOT) and end.operand("lhs").op is way[-1]:
-                parent = layouts.accumulator(end.result.tile.shape[-1], kind.bits, ())
+                parent = self.b.accumulator(end.result.tile.shape[-1], kind.bits)
                 found |= dict.fromkeys(way, layouts.left_operand(parent, kind.bits))
             elif end.name == "shared_store" and not end.attributes["transposed"]:
-                found |= dict.fromkeys(way, layouts.coalesced(kind))
+                found |= dict.fromkeys(way, self.b.coalesced(kind))
         return found
 
 
@@ -100,7 +100,7 @@ def _fill(context: Context, op: Op) -> None:
         pointers, mask = locate_tile(cx, load)
     else:
         pointers, mask = cx.get(load.operand("pointer")), cx.optional(load, "mask")
-    layout = layouts.coalesced(slot.type, transposed=op.attributes["transposed"])
+    layout = b.coalesced(slot.type, transposed=op.attributes["transposed"])
     pointers, *masks = (b.laid_out(x, layout) for x in (pointers, mask) if x)
     b.spelled(
         "ttg.async_copy_global_to_local",
