@@ -33,7 +33,7 @@ def install_shim(**options: Any) -> None:
     uninstall_shim()
     _options.update(options)
     _attribute = sys.intern(dispatcher_attribute(options))
-    _hooks.enter_context(cutile_python.hooked(_launch, _time, _probe))
+    _hooks.enter_context(cutile_python.hooked(_launch, _time, _time_again, _probe))
 
 
 def uninstall_shim() -> None:
@@ -113,10 +113,6 @@ def _time(
     if ready is None:
         return 0.0
     device, times = ready.template.device, []
-    # The tuner repeats a launch until its time settles, which the CPU executor's never does. It
-    # makes a new kernel of each candidate, so each runs once.
-    if device.target is None and _FIRST_TIME in vars(kernel):
-        return float(vars(kernel)[_FIRST_TIME])
 
     def time(handle: int) -> None:
         times.append(device.time(ready.run, handle, flush_cache=flush_l2))
@@ -127,3 +123,10 @@ def _time(
     if device.target is None:
         vars(kernel)[_FIRST_TIME] = times[0]
     return times[0]
+
+
+def _time_again(stream: object, grid: Sequence[int], kernel: object, *rest: Any) -> float:
+    """The tuner repeats a launch until its time settles, which the CPU executor's never does. It
+    makes a new kernel of each candidate, so each runs once."""
+    first: float | None = getattr(kernel, _FIRST_TIME, None)
+    return _time(stream, grid, kernel, *rest) if first is None else first

@@ -78,3 +78,36 @@ def test_only_a_shared_element_that_is_written_costs_a_variant():
 
     assert code(add, x, x, ramp(256)) == code(add, x, ramp(256), ramp(256))
     assert code(copy, both[:, 0], both[:, 4]) == code(copy, apart[0, :, 0], apart[1, :, 4])
+
+
+@ct.kernel
+def rescale(x, y):
+    for n in range(x.shape[0] // 256):
+        lanes = n * 256 + ct.arange(256, dtype=ct.int32)
+        ct.scatter(y, lanes, ct.gather(x, lanes) * 2)
+
+
+@pytest.mark.parametrize("stages", [1, 2, 4])
+def test_an_array_that_is_passed_twice_and_then_is_not(device, stages):
+    for offset in (0, 256, 0, 16):
+        memory, expected = ramp(9 * 256), ramp(9 * 256)
+        device.launch(rescale, 1, memory[:2048], memory[offset:][:2048], num_stages=stages)
+        for start in range(0, 2048, 256):
+            expected[offset + start :][:256] = expected[start:][:256] * 2
+        assert_array_equal(memory, expected)
+
+
+def test_only_the_very_same_array_lets_an_update_in_place_load_ahead():
+    def code(x, y):
+        return tiletriton.code_triton(rescale, (x, y), stage="ptx", target="sm_90", num_stages=3)
+
+    memory = ramp(65 * 256)
+    assert "cp.async" in code(memory[:-256], memory[:-256])
+    assert "cp.async" not in code(memory[:-256], memory[256:])
+
+
+def test_a_kernel_that_was_exported_for_one_array_twice_takes_two(tmp_path):
+    x, memory = ramp(2048), ramp(9 * 256)
+    tiletriton.export_kernel(rescale, (x, x), tmp_path / "kernel")
+    tiletriton.load_kernel(tmp_path / "kernel").launch(1, memory[256:], memory[:2048])
+    assert_array_equal(memory[:2048], ramp(9 * 256)[256:] * 2)

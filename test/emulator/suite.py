@@ -20,6 +20,9 @@ from tiletriton.dispatch.observers import Observer
 from tiletriton.driver import cache
 from tiletriton.runtime.hip import Hip
 
+# CuPy links its driver at the first call, by way of the module that is `cupy` by then.
+cupy.cuda.driver.moduleUnload(0)
+
 
 def _allocations(values):
     """The stretches of memory that the arrays span, with those that overlap merged."""

@@ -326,5 +326,6 @@ def random_case(seed):
         "num_ctas": pick(None, 2),
         "tma": pick(None, None, None, None, False),
         "tma_store": pick(None, None, False),
+        "in_step": pick(True, False),
     }
     return make(rng, trips, **traits), options, f"{make.__name__} {trips} {traits} {options}"

@@ -148,7 +148,8 @@ class Role:
             result = EFFECTFUL[node.name](node)(self.batch, *operands)
         else:
             result = PURE[node.name](node)(*operands)
-        return [stretched(result, x.type.shape)[0] for x in node.results]
+        results = result if isinstance(result, tuple) else [result]
+        return [stretched(y, x.type.shape)[0] for x, y in zip(node.results, results, strict=False)]
 
     def finish(self):
         if self.dots or self.stores:
@@ -201,6 +202,11 @@ class Role:
             raise ProtocolError("a dot that is under way is stored")
         if not self.rank:
             self._execute(node, *operands)
+
+    def _elementwise_inline_asm(self, node, *operands):
+        if "{$1, $2}" not in node.string("asm_string"):
+            return self._execute(node, *operands)
+        return [np.stack(operands, -1).view(np.int32)[..., 0]]
 
     def _convert_layout(self, node, value):
         return [value]

@@ -19,6 +19,7 @@ SHAPES = {
     "skewed": (attention_case, {"tile": (128, 16, 16), "mask": UNMASKED}, {}),
     "1 warp group": (attention_case, {"tile": (64, 32, 32), "dtype": "f8", "mask": UNMASKED}, {}),
     "in turn": (product_case, {"tile": (64, 32, 32), "walk": STRIDED, "gathers": True}, {}),
+    "in step": (product_case, {"tile": (128, 64, 32)}, {"in_step": True}),
     "share": (product_case, {"tile": (128, 64, 32), "dtype": "tf32"}, {}),
 }
 
@@ -112,3 +113,26 @@ def test_other_chips_ignore_the_option(rng):
     ).report()
     assert not report.route
     assert "explicit" not in report.options
+
+
+@ct.kernel
+def long_product(a, b, c):
+    total = ct.zeros((128, 64), ct.float32)
+    for k in range(ct.num_tiles(a, 1, (128, 32))):
+        total = ct.mma(ct.load(a, (ct.bid(0), k), (128, 32)), ct.load(b, (k, 0), (32, 64)), total)
+    ct.store(c, (ct.bid(0), 0), total)
+
+
+@pytest.mark.parametrize(("turns", "copies"), [(8, 2), (64, 1)])
+def test_groups_that_only_issue_a_long_loop_share_one_copy_of_the_code(rng, turns, copies):
+    a, b = np.ones((256, 32 * turns), np.float16), np.ones((32 * turns, 64), np.float16)
+    args, options = (a, b, np.zeros((256, 64), np.float32)), {"explicit": True, "persistent": False}
+    gluon = tiletriton.code_triton(long_product, args, stage="ttir", target="sm_90", **options)
+    assert gluon.count("ttng.warp_group_dot ") == copies
+
+
+def test_a_skewed_loop_carries_its_operand_packed(rng):
+    case = attention_case(rng, TRIPS, tile=(128, 64, 64), mask=UNMASKED)
+    sass = compiled(case, explicit=True).code("sass")
+    assert "F2FP" in sass
+    assert not re.search(r"PRMT|F2F\.", sass)

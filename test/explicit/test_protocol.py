@@ -47,6 +47,8 @@ SCHEDULES = {
         {"num_ctas": 2},
     ),
     "rows, with multicast": (product_case, {"tile": (128, 128, 32)}, {"num_ctas": 2}),
+    "in step": (product_case, {"tile": TALL, "walk": OPEN, "ending": ADD}, {"in_step": True}),
+    "in step, with": (product_case, {"tile": (128, 128, 32)}, {"num_ctas": 2, "in_step": True}),
 }
 
 

@@ -186,3 +186,55 @@ def test_bytes_use_the_matrix_unit_in_every_layout(device, rng, orders, types):
         assert "wgmma" in code(multiply, a, b, c, stage="ptx")
     device.launch(multiply, 1, a, b, c)
     np.testing.assert_array_equal(c, a.astype(float) @ b.astype(float))
+
+
+@ct.kernel
+def wide_and_narrow(q, k, extra, out):
+    """The tile of `k` takes over half of Hopper's shared memory."""
+    wide, narrow = ct.load(q, (0, 0), (16, 512)), ct.load(q, (0, 0), (16, 64))
+    total = ct.zeros((16, 128), ct.float32)
+    for n in range(ct.num_tiles(k, 0, (128, 512))):
+        total = ct.mma(wide, ct.load(k, (n, 0), (128, 512)).transpose(), total)
+        total = ct.mma(narrow, ct.load(extra, (n, 0), (128, 64)).transpose(), total)
+    ct.store(out, (0, 0), total)
+
+
+@pytest.mark.parametrize("turns", [1, 2, 5])
+def test_a_loop_with_one_huge_operand(device, rng, turns):
+    q, k, extra = (
+        small(rng, *shape, dtype=np.float16)
+        for shape in [(16, 512), (turns * 128, 512), (turns * 128, 64)]
+    )
+    device.launch(wide_and_narrow, 1, q, k, extra, out := np.zeros((16, 128), np.float32))
+    q, k, extra = (each.astype(np.float32) for each in (q, k, extra))
+    expected = (q @ k.T + q[:, :64] @ extra.T).reshape(16, turns, 128).sum(1)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_the_small_operand_runs_ahead_of_a_huge_one():
+    args = [ArraySpec(shape, "float16") for shape in [(16, 512), (1024, 512), (1024, 64)]]
+    ttgir = code(wide_and_narrow, *args, ArraySpec((16, 128), "float32"), stage="ttgir")
+    assert re.search(r"memdesc<\dx128x64xf16", ttgir)
+    assert not re.search(r"memdesc<\dx128x512xf16", ttgir)
+
+
+@ct.kernel
+def all_but_one(x, chosen, out):
+    total, skipped = ct.zeros((), ct.float32), ct.load(chosen, ct.bid(0), ())
+    for n in range(ct.cdiv(x.shape[1], 8192)):
+        lanes = n * 8192 + ct.arange(8192, dtype=ct.int32)
+        total += ct.sum(ct.where(lanes == skipped, 0.0, ct.gather(x, (ct.bid(0), lanes))))
+    ct.store(out, ct.bid(0), total)
+
+
+def test_a_loop_that_picks_out_one_index(device, rng):
+    x, chosen = small(rng, 3, 20000), np.array([0, 8192, 19999], np.int32)
+    device.launch(all_but_one, 3, x, chosen, out := np.zeros(3, np.float32))
+    np.testing.assert_array_equal(out, x.sum(1) - x[range(3), chosen])
+
+
+def test_that_loop_keeps_no_counter_for_each_element():
+    args = ArraySpec((64, 32000), "float32"), ArraySpec((64,), "int32"), ArraySpec((64,), "float32")
+    options = {"num_warps": 8, "num_stages": 1, "occupancy": 1}
+    kernel = tiletriton.triton_kernel(all_but_one, args, target="sm_90", **options)
+    assert kernel.report().registers < 80

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tiletriton.abi.arguments import Array, arrays_in
-from tiletriton.abi.parameters import AddressParameter, Binding, PointerParameter
+from tiletriton.abi.parameters import AddressParameter, ArrayParameter, Binding, PointerParameter
 
 #: The exact test is an integer program. Beyond this much work, two arrays are taken to overlap.
 _MOST_WORK: Any = 1000
@@ -47,6 +47,21 @@ def alias_groups(bindings: Sequence[Binding]) -> dict[int, int]:
         first, second = sorted(groups.setdefault(b.position, b.position) for b in pair)
         groups = {at: first if group == second else group for at, group in groups.items()}
     return groups
+
+
+def twins(bindings: Sequence[Binding]) -> dict[int, int]:
+    """For the position of each array that is the same as a written one, that one's position."""
+    written: dict[Hashable, int] = {}
+    found = {}
+    for binding in sorted(bindings, key=is_written, reverse=True):
+        array, kind = binding.leaf.value, binding.parameter
+        if isinstance(kind, ArrayParameter) and isinstance(array, Array) and array.place:
+            key = array.pointer, array.dtype, array.shape, array.strides, kind.index_bits
+            if key in written:
+                found[binding.position] = written[key]
+            elif kind.written and array.span:
+                written[key] = binding.position
+    return found
 
 
 def _share_elements(first: Array, second: Array) -> bool:

@@ -29,6 +29,8 @@ class Fact(NamedTuple):
     alias_group: int | None = None
     #: An extent or a stride that is above zero.
     positive: bool = False
+    #: The position of another argument, which has the same value.
+    same_as: int | None = None
 
 
 class Specialization(NamedTuple):

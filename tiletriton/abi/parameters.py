@@ -42,6 +42,8 @@ class ArrayParameter:
     written: bool = False
     #: Parameters with one number may share memory. Others may only where neither is written.
     alias_group: int | None = None
+    #: The flat position of another parameter that is this very array.
+    twin: int | None = None
 
     @classmethod
     def of(
@@ -75,7 +77,10 @@ class ArrayParameter:
         )
 
     def facts(self) -> tuple[Fact, ...]:
-        return Fact(None, self.alignment, self.alias_group), *self.shape, *self.strides
+        own = Fact(None, self.alignment, self.alias_group), *self.shape, *self.strides
+        if self.twin is None:
+            return own
+        return tuple(fact._replace(same_as=n) for n, fact in enumerate(own, self.twin))
 
     def refined(self, leaf: Leaf, formals: Sequence[Formal]) -> ArrayParameter:
         array, rank = _array(leaf), len(self.shape)

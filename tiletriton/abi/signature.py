@@ -74,6 +74,16 @@ class Signature:
             )
         )
 
+    def with_twins(self, twins: Mapping[int, int]) -> Signature:
+        """By flat position, too."""
+        return self._map(
+            lambda parameter, position: (
+                replace(parameter, twin=twins.get(position))
+                if isinstance(parameter, ArrayParameter)
+                else parameter
+            )
+        )
+
     def allowing_empty_arrays(self) -> Signature:
         def relax(parameter: LeafParameter, position: int) -> LeafParameter:
             if isinstance(parameter, ScalarParameter):
@@ -112,6 +122,10 @@ class Signature:
                     f"{first.leaf.label} and {second.leaf.label} overlap, "
                     "and it was compiled for separate arrays"
                 )
+        paired = [x for x in bindings if getattr(x.parameter, "twin", None) is not None]
+        for each in paired:
+            if aliasing.twins(bindings).get(each.position) != each.parameter.facts()[0].same_as:
+                raise ArgumentError(f"it was compiled for a {each.leaf.label} that is passed twice")
         return Bound(bindings, [*values, *[Seed()] * self.seed])
 
     def _map(self, change: Callable[[LeafParameter, int], LeafParameter]) -> Signature:

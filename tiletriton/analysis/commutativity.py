@@ -10,10 +10,10 @@ from tiletriton.ir.traits import Trait
 
 def is_commutative(body: Block) -> bool:
     """False where that can't be shown. The arguments come in pairs, one for each operand."""
-    return _is_symmetric(body) or _breaks_ties(body)
+    return is_symmetric(body) or _breaks_ties(body)
 
 
-def _is_symmetric(body: Block) -> bool:
+def is_symmetric(body: Block) -> bool:
     """Number the values twice, the second time with each pair swapped."""
     numbers: dict[Hashable, int] = {}
 

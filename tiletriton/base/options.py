@@ -48,6 +48,8 @@ class Options:
     max_tile: int | None = None
     #: Hopper: give loads and dots warps of their own, where that is legal.
     explicit: bool | None = None
+    #: On that route, warp groups that share a matmul's rows run one copy of the code.
+    in_step: bool | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -91,6 +93,7 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "reorder": _FLAG,
     "persistent": _FLAG,
     "explicit": _FLAG,
+    "in_step": _FLAG,
     "matrix_instr_nonkdim": (int, (16, 32), "16 or 32"),
     "kpack": (int, (1, 2), "1 or 2"),
     "max_k": (int, [LEAST_MAX_K << n for n in range(17)], "a power of two from 16 on"),

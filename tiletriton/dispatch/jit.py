@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from tiletriton.abi.aliasing import alias_groups, is_written
+from tiletriton.abi.aliasing import alias_groups, is_written, twins
 from tiletriton.abi.arguments import HOST, Call, Flat
 from tiletriton.abi.grid import Grid, parse_grid
 from tiletriton.abi.interface import Interface
@@ -222,6 +222,8 @@ class JitDispatcher(Dispatcher):
             signature = declared.refined(call, interface)
         if general:
             signature = signature.allowing_empty_arrays()
+        elif groups:
+            signature = signature.with_twins(twins(signature.pair(call)))
         job = Job(bytecode, self.name, signature.specialization(), target, self._request.options)
         return Translation(job, signature, signature.bind(call), interface)
 

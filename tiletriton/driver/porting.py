@@ -86,8 +86,8 @@ class _Passes(PassManager):
             "unroll": self._ask_to_unroll,
             "persistent": _make_persistent,
         }
-        # The rules share values and order the blocks by themselves.
-        kept = (name for name in passes if name not in ("cse", "block-order"))
+        # The rules share values and order the blocks by themselves, and a sum stays `tl.sum`.
+        kept = (name for name in passes if name not in ("cse", "block-order", "fuse-reductions"))
         super().run({name: own.get(name, passes[name]) for name in kept}, unit)
 
     def _ask_to_unroll(self, unit: Unit) -> bool:

@@ -252,7 +252,10 @@ def _replaced(module: str, name: str, replacement: object) -> Iterator[None]:
 
 @contextmanager
 def hooked(
-    launch: Callable[..., None], time: Callable[..., float], probe: Callable[..., None]
+    launch: Callable[..., None],
+    time: Callable[..., float],
+    tuner_time: Callable[..., float],
+    probe: Callable[..., None],
 ) -> Iterator[None]:
     """Bring cuTile's launches and timings here.
 
@@ -267,7 +270,7 @@ def hooked(
         except TimeoutError:
             timed_out = importlib.import_module("cuda.tile.tune._tune_utils").TileLaunchTimeoutError
             raise timed_out(f"CUDA kernel launch exceeded timeout {timeout} sec") from None
-        microseconds = time(stream, grid, kernel, args, *rest)
+        microseconds = tuner_time(stream, grid, kernel, args, *rest)
         return microseconds, microseconds / 1e6
 
     cutile()
@@ -276,7 +279,12 @@ def hooked(
         _replaced("_cext", "_benchmark", time),
         _replaced("tune._tune", "benchmark_with_timeout", time_with_timeout),
     ):
-        yield
+        tuner = vars(importlib.import_module("cuda.tile.tune._tune"))
+        tuner["_benchmark"] = tuner_time
+        try:
+            yield
+        finally:
+            tuner["_benchmark"] = time
 
 
 def compute_capability(target: Target) -> tuple[int, int]:

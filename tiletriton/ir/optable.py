@@ -107,6 +107,7 @@ _TABLE = f"""
 61   load_ptr_tko  T T flags(scope,hints,mask,padding,token) {_MEMORY} hints:hints
                 %pointer %mask %padding %token                      | elementwise reads
 62   load_view_tko  T* flags(scope,hints,token) {_MEMORY} hints:hints inbounds:bools@4
+                ahead:int@ours
                 %view %index* %token                                | reads
 63   log        T %source                                           | elementwise
 64   log2       T %source                                           | elementwise
@@ -195,9 +196,10 @@ _TABLE = f"""
 """
 # `while` runs its region until the `condition` at its end is false, and its results are the values
 # that this passes on. `barrier` waits for all threads of the block, and the loads of its loop may
-# cross a passable one. `implicit` is an argument that
-# the runtime supplies, and `get_part` says which of the blocks that share a tile block this is. The
-# ops after it are only in the roles that `passes/explicit/` derives.
+# cross a passable one. Where some loads of a loop say by how many iterations they run `ahead`, the
+# others do not. `implicit` is an argument that the runtime supplies, and `get_part` says which of
+# the blocks that share a tile block this is. The ops after it are only in the roles that
+# `passes/explicit/` derives.
 
 _MARKS = {"T": "result", "T*": "results", "#": "operand_count"}
 _OPERAND_KINDS = {"": "operand", "*": "operands", "...": "remaining_operands"}

@@ -136,10 +136,10 @@ class Gpu(Device):
             return float(runtime.eventElapsedTime(start, end)) * 1000
 
     def upload(self, address: int, data: bytes, stream: int) -> None:
+        """The driver has staged the bytes when this returns, so nothing waits for the stream."""
         source = ctypes.create_string_buffer(data, len(data))
         kind = self.runtime.memcpyHostToDevice
         self.runtime.memcpyAsync(address, ctypes.addressof(source), len(data), kind, stream)
-        self.runtime.streamSynchronize(stream)
 
     def download(self, address: int, size: int, stream: int) -> bytes:
         data = ctypes.create_string_buffer(size)
@@ -232,6 +232,7 @@ class GpuKernel(Loaded):
         with self.gpu.outside_capture() as stream:
             memory = self.gpu.cupy.cuda.Memory(len(data))
             self.gpu.upload(memory.ptr, data, stream)
+            self.gpu.runtime.streamSynchronize(stream)
         return memory
 
     def _blocks(self, grid: Grid) -> Grid:

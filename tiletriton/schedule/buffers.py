@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tiletriton.analysis.lookahead import can_copy, can_stage, early_ops
 from tiletriton.analysis.loops import dots_in
 from tiletriton.analysis.manager import Analyses
+from tiletriton.base.targets import Target
 from tiletriton.ir.control import body_of, is_innermost
 from tiletriton.ir.core import Op
 from tiletriton.ir.traits import Trait
@@ -24,13 +25,15 @@ class Buffers(NamedTuple):
     in_registers: list[Op]
     #: Triton must be asked for it. By itself, it only stages what goes into a dot.
     is_requested: bool = False
+    #: It would also stage others, which are too large to be there twice.
+    is_partial: bool = False
 
     @property
     def loads(self) -> list[Op]:
         return self.in_shared_memory + self.in_registers
 
 
-def buffers_of(analyses: Analyses, loop: Op, stages: int) -> Buffers:
+def buffers_of(analyses: Analyses, target: Target, loop: Op, stages: int) -> Buffers:
     has_dots, is_beside_dots = bool(dots_in(loop)), bool(analyses.function.body.find(Trait.DOT))
     if stages == 1 or (is_beside_dots and not (has_dots and is_innermost(loop))):
         return Buffers([], [])
@@ -41,4 +44,18 @@ def buffers_of(analyses: Analyses, loop: Op, stages: int) -> Buffers:
     rest = [op for op in early if op not in staged]
     if has_dots and sum(op.result.tile.count for op in rest) > MOST_BESIDE_DOTS:
         rest = [op for op in rest if op.result.tile.count == 1]
+    if has_dots and target.tma and (small := _fitting_twice(staged, target)):
+        return Buffers(small, rest, is_partial=len(small) < len(staged))
     return Buffers(staged, rest, bool(staged) and not has_dots)
+
+
+def _fitting_twice(loads: list[Op], target: Target) -> list[Op]:
+    """All but the largest, which then take one buffer in turn."""
+    sizes = sorted((op.result.tile.size for op in loads), reverse=True)
+    if 2 * sum(sizes) <= target.shared_memory or not all("view" in op.operands for op in loads):
+        return loads
+    for most in sizes:
+        small = [op for op in loads if op.result.tile.size < most]
+        if sizes[0] + 2 * sum(op.result.tile.size for op in small) <= target.shared_memory:
+            return small
+    return []

@@ -58,6 +58,7 @@ class Cost:
         self._memory_rate = fitted.MEMORY_SHARE * card.bandwidth / card.rate(1)
         accesses = [op for phase in self._work.phases for op in phase.accesses]
         self._cached = self._work.cached
+        self._dots = [dot for phase in self._work.phases for dot in phase.dots]
         widest = max(accesses, key=lambda op: op.payload.tile.size, default=None)
         self.has_lock = any(each.loop and only_waits(each.loop) for each in self._work.phases)
         #: The neighbouring elements of one thread.
@@ -156,17 +157,17 @@ class Cost:
         threads = warps * self._target.warp_size
         count = sum(each * max(size / threads, 1) for size, each in phase.instructions.items())
         count += fitted.ITERATION if phase.loop else fitted.WARP
-        if len(phase.dots) > 1:
+        # A loop that only reduces has the layout of the dots around it.
+        dots = phase.dots or (self._dots if phase.loop and phase.exchanges else [])
+        if len(dots) > 1:
             # Warps divide the rows of chained dots, and those beyond repeat the others' work.
-            count *= max(
-                16 * warps / min(max(dot.result.tile.shape[-2], 64) for dot in phase.dots), 1
-            )
+            count *= max(16 * warps / min(max(dot.result.tile.shape[-2], 64) for dot in dots), 1)
         direct = (op for op in phase.accesses if not (phase.dots and op.is_load))
         count += fitted.ACCESS * sum(self._accesses(op, threads) for op in direct)
         barrier = self._barrier(warps)
         waiting = barrier * (phase.barriers + 2 * len(phase.dots))
         for op in phase.exchanges:
-            results, lanes, groups = self._spread(op, warps, by_rows=bool(phase.dots))
+            results, lanes, groups = self._spread(op, warps, by_rows=bool(dots))
             steps = math.log2(lanes * groups)
             count += results * (2 * steps + 8 * (groups > 1)) * len(op.results)
             waiting += fitted.SHUFFLE * steps + 2 * barrier * (groups > 1)

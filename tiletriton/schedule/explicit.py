@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletriton.analysis.contiguity import long_axes
+from tiletriton.analysis.estimates import Estimates
 from tiletriton.analysis.loops import dots_in, is_uniform
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.overlap import only_accumulates, tail_of, tile_loop
@@ -31,6 +32,10 @@ LEAST_WORDS, PRODUCER_WORDS, COPY_WORDS = 24, 40, 16
 #: The columns of one matrix instruction, and the registers that it needs beside its result.
 MOST_COLUMNS, _BESIDE_A_DOT = 256, 32
 MOST_STAGES = 12
+#: From so many turns on, an epilogue is under a hundredth of a tile's time.
+_LONG_LOOP = 48
+#: With no more blocks for each multiprocessor, the hardware shares them out better than a loop.
+_FEW_BLOCKS = 2
 #: Few kernels leave registers for more consumer groups on a multiprocessor.
 _USUAL_GROUPS = 2
 #: Shared memory for the barriers, for what the roles capture, and that a block loses to the driver.
@@ -113,7 +118,8 @@ def automatic_route(reason: str) -> str:
 def _description(roles: Roles, stages: int, ctas: int, *, skewed: bool) -> str:
     sharing = "take tiles in turn" if roles.in_turn else "share each tile's rows"
     consumers = f"{roles.groups} warp groups that {sharing}" if roles.groups > 1 else "1 warp group"
-    details = ", with skewed loops" * skewed + ", with multicast to 2 blocks" * (ctas > 1)
+    details = " in step" * roles.in_step + ", with skewed loops" * skewed
+    details += ", with multicast to 2 blocks" * (ctas > 1)
     return f"explicit schedule: a producer, rings of {stages} slots and {consumers}{details}"
 
 
@@ -138,7 +144,7 @@ class _Plan:
         given, has_tile_loop = self.given, tile_loop(self.analyses.function) is not None
         persistent = given.persistent
         if persistent is None:
-            has_waves = automatic.estimate is None or automatic.estimate.blocks > 1
+            has_waves = automatic.estimate is None or automatic.estimate.blocks > _FEW_BLOCKS
             persistent = self.only_accumulates and has_waves and not has_tile_loop
             persistent = persistent and all(is_uniform(self.analyses, x) for x in self.loops)
         reason = "its tiles do not fit the registers, or its dots can't be divided by rows"
@@ -209,11 +215,17 @@ class _Plan:
         roles = Roles(
             groups=groups,
             in_turn=in_turn,
-            in_step=self.only_issues and not in_turn,
+            in_step=self.only_issues and not in_turn and groups > 1 and self._keeps_step(),
             producer_warps=GROUP_WARPS if has_tiles else 1,
             registers=None if groups == occupancy == 1 else (consumer, producer),
         )
         return roles, (consumer - SPARE_WORDS) * threads
+
+    def _keeps_step(self) -> bool:
+        """Groups that drift apart hide each other's epilogues, but double the compile's time."""
+        if self.given.in_step is not None:
+            return self.given.in_step
+        return all(self.analyses[Estimates].trips(op) >= _LONG_LOOP for op in self.loops)
 
     def _least(self, shape: _Shape) -> int:
         """`ptxas` wants room for any one instruction in the registers that a thread starts with."""

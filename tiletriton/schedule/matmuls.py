@@ -111,3 +111,4 @@ class Matmuls:
         if self._target.matrix_instruction == "wgmma":
             yield from (Options(explicit=True, persistent=each) for each in (None, True, False))
             yield from (Options(explicit=True, num_stages=each) for each in (3, 4))
+            yield Options(explicit=True, in_step=False)

@@ -31,7 +31,7 @@ class Resources:
         self._analyses, self._target = analyses, target
         self._pressure, self._phases = analyses[RegisterPressure], analyses[Work].phases
         self._dots = [dot for phase in self._phases for dot in phase.dots]
-        self._buffers = functools.cache(functools.partial(buffers_of, analyses))
+        self._buffers = functools.cache(functools.partial(buffers_of, analyses, target))
 
     def buffers(self, loop: Op | None, stages: int) -> Buffers:
         if loop is None or loop.name != "for":

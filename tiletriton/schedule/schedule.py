@@ -81,4 +81,5 @@ class Schedule:
             kpack=self.kpack,
             persistent=self.persistent,
             explicit=self.roles is not None if self.route else None,
+            in_step=self.roles.in_step if self.roles else None,
         )

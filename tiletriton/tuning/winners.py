@@ -39,7 +39,9 @@ class Problem(NamedTuple):
     def key(self) -> str:
         """The same in every release, so that a winner outlives an upgrade."""
         job = self.job
-        kernel = hashlib.sha256(job.bytecode).hexdigest(), job.name, job.specialization
+        facts = tuple(each._replace(same_as=None) for each in job.specialization.facts)
+        known = job.specialization._replace(facts=facts)
+        kernel = hashlib.sha256(job.bytecode).hexdigest(), job.name, known
         return digest(*kernel, job.target.name, job.options, self.card, self.size_class)
 
 

@@ -2,16 +2,19 @@
 
 Matrix units take a computed operand from registers only on the left, and give a result whose rows
 are contiguous. cuTile.jl writes each dot as Bᵀ · Aᵀ, so its attention has the wrong side
-computed, and a product of row-major arrays the wrong axis contiguous.
+computed, and a product of row-major arrays the wrong axis contiguous. A row of a result also
+lies within a few threads, where a column is spread over all the warps.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+from tiletriton.analysis.axes import closure
 from tiletriton.analysis.contiguity import Contiguity, long_axes, only_moves_unit_axes
 from tiletriton.analysis.feeds import Feeds
 from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.work import Work
 from tiletriton.ir.core import DivBy, Op, SameElements
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Tile, TileView, Type
@@ -19,6 +22,8 @@ from tiletriton.passes.unit import Unit
 
 #: Either side of a dot may be its rows, from the height of one `wgmma` on.
 MIN_SIDE = 64
+#: So many reductions across warps cost more than one operand on the wrong side.
+_REDUCTIONS_FOR_A_DOT = 2
 
 
 def run(unit: Unit) -> bool:
@@ -44,6 +49,8 @@ def _can_mirror(op: Op) -> bool:
 def _preference(analyses: Analyses, ops: list[Op]) -> int:
     """Positive if the transposed kernel is the better one."""
     dots = [op for op in ops if op.has(Trait.DOT)]
+    if dots and (columns := _reduced_columns(analyses, dots)):
+        return columns
     sides = sum(bool(lhs) - bool(rhs) for lhs, rhs in (analyses[Feeds].of_dot(op) for op in dots))
     if sides or len(dots) != 1 or min(dots[0].result.tile.shape) < MIN_SIDE:
         return sides
@@ -55,6 +62,21 @@ def _preference(analyses: Analyses, ops: list[Op]) -> int:
         if len(axes) == 2 and (axis := contiguous_axis(store)) is not None:
             score += 1 if axis == axes[0] else -1
     return score
+
+
+def _reduced_columns(analyses: Analyses, dots: list[Op]) -> int:
+    """1 if loops with no dots reduce the columns of results far more often than the dots run, as
+    a triangular solve does. -1 for the rows."""
+    if min(min(op.result.tile.shape) for op in dots) < MIN_SIDE:
+        return 0
+    phases, score = analyses[Work].phases, 0.0
+    for phase in (each for each in phases if each.loop and not each.dots):
+        for op in phase.exchanges:
+            axes = long_axes(op.inputs[0].tile.shape)
+            if len(axes) == 2 and any(x.op in dots for x in closure(analyses, op.inputs)):
+                score += phase.repeats * (1 if op.attributes["dim"] == axes[0] else -1)
+    least = _REDUCTIONS_FOR_A_DOT * sum(each.repeats * len(each.dots) for each in phases)
+    return (score > least) - (score < -least)
 
 
 def _mirrored(kind: Type) -> Type:

@@ -18,7 +18,7 @@ def run(unit: Unit) -> bool:
     analyses, stages = unit.analyses, 1 if unit.schedule.roles else unit.schedule.stages
     found = []
     for loop in unit.function.body.find(Trait.COUNTED) if stages > 1 else ():
-        early, buffers = early_ops(analyses, loop), buffers_of(analyses, loop, stages)
+        early, buffers = early_ops(analyses, loop), buffers_of(analyses, unit.target, loop, stages)
         if loads := {op for op in buffers.loads if early.guards.get(op)}:
             found.append((loop, early, loads))
     for each in found:

@@ -22,7 +22,10 @@ def run(unit: Unit) -> bool:
     if stages == 1 or unit.schedule.roles:
         return False
     plans = {
-        op: (buffers_of(unit.analyses, op, stages), early_ops(unit.analyses, op).expressions)
+        op: (
+            buffers_of(unit.analyses, unit.target, op, stages),
+            early_ops(unit.analyses, op).expressions,
+        )
         for op in body.find(Trait.COUNTED)
     }
     for op, emit in rebuilding(body):
@@ -32,6 +35,8 @@ def run(unit: Unit) -> bool:
                 op.attributes["stages"] = stages
                 for barrier in body_of(op).find(Trait.FENCE):
                     barrier.attributes["passable"] = True
+            for load in buffers.in_shared_memory if buffers.is_partial else ():
+                load.attributes["ahead"] = stages - 1
             if buffers.in_registers:
                 own = set(body_of(op).ops).intersection(expressions)
                 _load_ahead(op, buffers.in_registers, [x for x in expressions if x in own], emit)

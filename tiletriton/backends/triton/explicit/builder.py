@@ -15,6 +15,7 @@ from typing import Any
 from tiletriton.backends.triton.builder import Attributes, Builder, i32, i32_array, string
 from tiletriton.backends.triton.explicit import layouts
 from tiletriton.backends.triton.explicit.layouts import Shared
+from tiletriton.backends.triton.explicit.pairs import Pairs
 from tiletriton.backends.triton.values import Value
 from tiletriton.base.errors import Location, UnsupportedError
 from tiletriton.base.targets import Target
@@ -23,6 +24,7 @@ from tiletriton.ttir.types import Type
 _Created = tuple[Any, list[Value]]
 #: `ttg.barrier`'s bit for shared memory.
 _SHARED_MEMORY = i32(1)
+_CONTROL = ("scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield")
 
 
 class GluonBuilder(Builder):
@@ -153,6 +155,8 @@ class GluonBuilder(Builder):
             return self._transposed(operands[0], types[0], attributes)
         if name == "tt.descriptor_store":
             return self._store(*operands)
+        if name in _CONTROL:
+            return self._control(name, operands, types, attributes, regions)
         if name == "arith.constant" and types[0].shape:
             attributes["value"] = attributes["value"].replace(
                 str(types[0]), self._spelling(types[0])
@@ -166,6 +170,43 @@ class GluonBuilder(Builder):
         results = [(x, layouts.tensor(x, given) if given else self._spelling(x)) for x in types]
         operands = [self.laid_out(x, taken) for x in operands]
         return self.spelled(name, operands, results, attributes, regions)
+
+    def _control(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Type],
+        attributes: Attributes,
+        regions: int,
+    ) -> _Created:
+        """What can be packed is so where it enters or leaves a region."""
+        given = [
+            pairs.pack(x) if (pairs := self._pairs(x.type)) else self.laid_out(x) for x in operands
+        ]
+        op, results = self.spelled(name, given, list(map(self._passed, types)), attributes, regions)
+        return op, list(map(self._taken, results, types))
+
+    @contextmanager
+    def region(self, op: Any, number: int, types: Sequence[Type] = ()) -> Iterator[list[Value]]:
+        with super().region(op, number, [Type(self._passed(x)[1]) for x in types]) as arguments:
+            for argument, kind in zip(arguments, types, strict=True):
+                argument.type = self._passed(kind)[0]
+            yield list(map(self._taken, arguments, types))
+
+    def _pairs(self, kind: Type) -> Pairs | None:
+        is_narrow = kind.element in ("f16", "bf16") and not self.halves
+        return Pairs(self, kind) if is_narrow and self._fills_the_threads(kind) else None
+
+    def _passed(self, kind: Type) -> tuple[Type, str]:
+        return pairs.words if (pairs := self._pairs(kind)) else (kind, self._spelling(kind))
+
+    def _taken(self, value: Value, kind: Type) -> Value:
+        return pairs.unpack(value) if (pairs := self._pairs(kind)) else value
+
+    def _fills_the_threads(self, kind: Type) -> bool:
+        """In an accumulator's layout, which the present role has."""
+        is_large = _rank(kind) == 2 and kind.shape[0] >= layouts.WARP_ROWS * self.warps
+        return "mma" in self.layout and is_large and kind.shape[1] >= 8
 
     def _dot(self, lhs: Value, rhs: Value, acc: Value, *, attributes: Attributes) -> Value:
         _, columns = layouts.per_block(acc.shape, self.halves)
@@ -186,8 +227,7 @@ class GluonBuilder(Builder):
             order = {"order": i32_array((1, 0))}
             result = self.view("ttg.memdesc_trans", [value], self.shared[value].turned, order)
             return result.op, [result]
-        rows, columns = value.shape
-        if "mma" in self.layout and rows >= layouts.WARP_ROWS * self.warps and columns >= 8:
+        if self._fills_the_threads(value.type):
             spell = functools.partial(
                 layouts.linear_accumulator, value.type, self.warps, self.halves
             )

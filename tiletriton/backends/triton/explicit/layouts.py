@@ -14,6 +14,8 @@ _WIDEST_SWIZZLE, _WIDEST_ACCESS = 128, 16
 
 #: For each axis, 1 if the two blocks of a cluster each have half of it. Empty for a lone block.
 Halves = tuple[int, ...]
+#: The step along each axis, for each bit of a register's, a lane's, a warp's and a block's number.
+Steps = list[list[list[int]]]
 
 
 def _cluster(halves: Halves) -> str:
@@ -58,18 +60,23 @@ def coalesced(matrix: Type, warps: int, *, transposed: bool = False) -> str:
     ).format(*(each[::-1] if transposed else each for each in fields))
 
 
-def linear_accumulator(matrix: Type, warps: int, halves: Halves, *, transposed: bool) -> str:
-    """An accumulator's layout as the step in rows and columns for each bit of a register's, a
-    lane's, a warp's and a block's number. Only this form has a transpose."""
+def accumulator_steps(matrix: Type, warps: int, halves: Halves) -> Steps:
     rows, columns = per_block(matrix.shape, halves)
     across = [[0, 1 << n] for n in range(3, columns.bit_length() - 1)]
     down, bits = [[1 << n, 0] for n in range(4, rows.bit_length() - 1)], warps.bit_length() - 1
     registers = [[0, 1], [8, 0], *across, *down[bits:]]
     lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]]
-    fields = registers, lanes, down[:bits], [[0, columns]] * bool(halves)
-    return "#ttg.linear<{{register = {}, lane = {}, warp = {}, block = {}}}>".format(
-        *([step[::-1] if transposed else step for step in each] for each in fields)
-    )
+    return [registers, lanes, down[:bits], [[0, columns]] * bool(halves)]
+
+
+def linear(steps: Steps) -> str:
+    return "#ttg.linear<{{register = {}, lane = {}, warp = {}, block = {}}}>".format(*steps)
+
+
+def linear_accumulator(matrix: Type, warps: int, halves: Halves, *, transposed: bool) -> str:
+    """Only this form of an accumulator's layout has a transpose."""
+    steps = accumulator_steps(matrix, warps, halves)
+    return linear([[step[::-1] if transposed else step for step in each] for each in steps])
 
 
 def swizzled(kind: Type, halves: Halves, *, transposed: bool = False, rank: int = 2) -> str:

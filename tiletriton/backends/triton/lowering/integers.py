@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from tiletriton.analysis.footprints import Spans
+from tiletriton.analysis.graph import FlowGraph
 from tiletriton.backends.triton.lowering.context import Context, Lowered, rule
+from tiletriton.backends.triton.lowering.intrinsics import assembly
 from tiletriton.backends.triton.values import Value
+from tiletriton.ir import core as ir
 from tiletriton.ir.core import DivBy, Op
 
 #: The `arith` op for unsigned operands, and the one for signed.
@@ -12,6 +16,8 @@ _BINARY = {
     "maxi": ("maxui", "maxsi"),
     "mini": ("minui", "minsi"),
 }
+#: Up to so many, no thread has more than a few.
+_FEW_INDICES = 512
 
 
 def is_signed(op: Op) -> bool:
@@ -100,7 +106,25 @@ def _divide(cx: Context, op: Op) -> Value:
 def _compare(cx: Context, op: Op) -> Value:
     predicate = op.attributes["predicate"]
     prefix = "" if predicate in ("eq", "ne") else "s" if is_signed(op) else "u"
-    return cx.b.compare(prefix + predicate, *cx.inputs(op))
+    operands = cx.inputs(op)
+    if not prefix and operands[0].type.count > _FEW_INDICES and cx.target.vendor.inline_ptx:
+        pairs = zip(op.inputs, operands, strict=True)
+        operands = [_hidden(each) if _follows_a_counter(cx, x) else each for x, each in pairs]
+    return cx.b.compare(prefix + predicate, *operands)
+
+
+def _follows_a_counter(cx: Context, value: ir.Value) -> bool:
+    span, counters = cx.analyses[Spans][value], cx.analyses[FlowGraph].counters
+    if span is None or span.is_uniform or value.number.bits != 32:
+        return False
+    return not counters.keys().isdisjoint(span.start.terms)
+
+
+def _hidden(indices: Value) -> Value:
+    """LLVM's strength reduction would give each element that is tested for equality an induction
+    variable of its own, in 64 bits."""
+    attributes = assembly("mov.b32 $0, $1;", "=r,r", pure=True)
+    return indices.builder.pure("tt.elementwise_inline_asm", [indices], indices.type, attributes)
 
 
 @rule("select")

@@ -109,7 +109,8 @@ def _load_tile(cx: Context, op: Op) -> Value:
     b, view = cx.b, op.operand("view").view
     if route := cx.routing.routes.get(op):
         kind = Type(route.descriptor.element, squeeze(route.descriptor.block))
-        [value] = b.effect("tt.descriptor_load", descriptor_operands(cx, op, route), [kind])
+        ahead = {"tt.latency": i32(op.attributes["ahead"])} if op.attributes["ahead"] else {}
+        [value] = b.effect("tt.descriptor_load", descriptor_operands(cx, op, route), [kind], ahead)
         return _orient(value, view, route)
     pointers, mask = locate_tile(cx, op)
     padding = _padding(cx, view)
