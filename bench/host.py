@@ -88,7 +88,7 @@ def compile_costs(target: Target) -> dict[str, dict[str, float]]:
     """Seconds from bytecode to binary, past every cache, with the libraries already imported."""
     costs = {}
     for name in COMPILED:
-        job = _job(WORKLOADS[name](Setting(np, full=False)).steps[0], target)
+        job = _job(WORKLOADS[name](Setting(np, full=True)).steps[0], target)
         costs[name] = {
             "tiletriton": _seconds(lambda job=job: pipeline.build(job)),
             "of which our passes": _seconds(lambda job=job: pipeline.lower(job)),

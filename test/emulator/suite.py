@@ -5,12 +5,11 @@
 It is for a process that `python -m emulator` has started, and takes the CPU executor's place.
 """
 
+import importlib
 import json
 import os
+import sys
 from unittest import mock
-
-# Before tiletriton's plugin puts its own in that place.
-import cupy
 
 from emulator import hip
 from emulator.memory import Allocation
@@ -20,8 +19,19 @@ from tiletriton.dispatch.observers import Observer
 from tiletriton.driver import cache
 from tiletriton.runtime.hip import Hip
 
-# CuPy links its driver at the first call, by way of the module that is `cupy` by then.
-cupy.cuda.driver.moduleUnload(0)
+
+def _real_cupy():
+    """tiletriton's plugin puts its own in that place, in a child process before this is loaded."""
+    names = [name for name in sys.modules if name.partition(".")[0] in ("cupy", "cupyx")]
+    stand_ins = {name: sys.modules.pop(name) for name in names}
+    cupy = importlib.import_module("cupy")
+    # It links its driver at the first call, and looks itself up for that.
+    cupy.cuda.driver.moduleUnload(0)
+    sys.modules.update(stand_ins)
+    return cupy
+
+
+cupy = _real_cupy()
 
 
 def _allocations(values):

@@ -3,6 +3,8 @@
 import contextlib
 import gc
 import struct
+import subprocess
+import sys
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -321,3 +323,25 @@ def test_the_card_answers_a_frame_with_no_builtins(rocm):
     assert (
         eval("count()", {"__builtins__": {}, "count": rocm.cupy.cuda.runtime.getDeviceCount}) == 2
     )
+
+
+def test_a_suite_runs_its_launches_on_the_emulated_card(rocm, tmp_path):
+    (tmp_path / "test_outside.py").write_text(
+        """
+import cuda.tile as ct, numpy as np, pytest
+
+@ct.kernel
+def fill(x):
+    ct.scatter(x, ct.arange(64, dtype=ct.int32), 7, check_bounds=False)
+
+def test_fill():
+    ct.launch(None, (1,), fill, (x := np.zeros(64, np.int32),))
+    assert (x == 7).all()
+    with pytest.raises(Exception, match="outside every allocation"):
+        ct.launch(None, (1,), fill, (np.zeros(48, np.int32),))
+"""
+    )
+    plugins = "-p", "emulator.suite", "-p", "tiletriton.pytest_plugin"
+    command = sys.executable, "-m", "pytest", *plugins, "--tiletriton-cpu", "gfx942"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "1 passed" in done.stdout, done.stdout + done.stderr

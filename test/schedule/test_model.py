@@ -77,6 +77,10 @@ def test_an_occupancy_that_would_spill_an_accumulator_is_not_kept():
         ({"num_ctas": 2}, (64, 64, 32), 66, 2),
         ({"num_ctas": 2}, (64, 64, 32), 4096, 1),
         ({}, (256, 256, 64), 4096, 2),
+        # Four waves and a third, and just under four.
+        ({}, (128, 256, 64), 576, 2),
+        ({}, (128, 256, 64), 512, 1),
+        ({}, (256, 256, 64), 288, 4),
     ],
 )
 def test_blocks_share_a_tile_where_the_grid_or_the_registers_call_for_it(hints, tile, grid, parts):
@@ -200,3 +204,9 @@ def test_attention_gives_up_a_stage_before_a_block():
     assert (first.num_stages, first.occupancy) == (2, None)
     job = replace(job, options=first.over(job.options))
     assert pipeline.roomier(job, pipeline.lower(job), spilling).occupancy == 1
+
+
+def test_the_options_of_two_separate_blocks_do_not_ask_for_a_cluster():
+    found = report(matmul, *[matrix()] * 3, 256, 256, 64, grid=4096)
+    assert report(matmul, *[matrix()] * 3, 256, 256, 64, grid=4096, **found.options) == found
+    assert "multicast" not in found.route

@@ -40,3 +40,5 @@ class Interface:
     formals: tuple[Formal, ...]
     #: So does a block's place in the grid, or the grid's size.
     loops_over_grid: bool
+    #: The elements of the largest result of a dot.
+    largest_dot: int

@@ -15,6 +15,8 @@ from tiletriton.abi.interface import Interface
 
 #: The classes of blocks for each multiprocessor. Powers of two follow.
 _CROWDS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 3, 4, 6, 8)
+#: A block with such an accumulator fills a multiprocessor. Half of it takes this share of its time.
+HUGE_DOT, _HALF_TILE = 128 * 256, 0.535
 
 
 class GridClass(NamedTuple):
@@ -22,6 +24,9 @@ class GridClass(NamedTuple):
     crowd: float
     #: Rounded down to powers of two, if the bounds of a loop depend on them.
     extents: tuple[int, ...] = ()
+    #: For huge dots, the numbers of parts of each block with which the last wave is so empty that
+    #: twice as many would end sooner.
+    ragged: tuple[int, ...] = ()
 
 
 class Sizes(NamedTuple):
@@ -34,8 +39,17 @@ UNKNOWN_SIZES = Sizes()
 
 
 def grid_class(interface: Interface, grid: Grid, multiprocessors: int) -> GridClass:
-    crowd = crowd_class(math.prod(grid) / multiprocessors)
-    return GridClass(crowd, tuple(map(_rounded, grid)) if interface.loops_over_grid else ())
+    blocks = math.prod(grid) / multiprocessors
+    return GridClass(
+        crowd_class(blocks),
+        tuple(map(_rounded, grid)) if interface.loops_over_grid else (),
+        tuple(
+            parts
+            for parts in (1, 2)
+            if interface.largest_dot >= parts * HUGE_DOT
+            and math.ceil(2 * parts * blocks) * _HALF_TILE < math.ceil(parts * blocks)
+        ),
+    )
 
 
 def crowd_class(blocks: float) -> float:

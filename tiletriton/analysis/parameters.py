@@ -56,7 +56,8 @@ def interface(analyses: Analyses) -> Interface:
             )
         )
     on_grid = any(x.op and x.op.name in _GRID_QUERIES for x in counts)
-    return Interface(function.name, function.location, tuple(formals), on_grid)
+    largest = max((op.result.tile.count for op in function.body.find(Trait.DOT)), default=0)
+    return Interface(function.name, function.location, tuple(formals), on_grid, largest)
 
 
 def _loop_inputs(analyses: Analyses) -> set[Value]:

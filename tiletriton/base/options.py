@@ -50,6 +50,8 @@ class Options:
     explicit: bool | None = None
     #: On that route, warp groups that share a matmul's rows run one copy of the code.
     in_step: bool | None = None
+    #: On that route, two blocks that share a tile block form a cluster, and load one operand once.
+    multicast: bool | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -94,6 +96,7 @@ _ALLOWED: dict[str, tuple[type, Container[int], str]] = {
     "persistent": _FLAG,
     "explicit": _FLAG,
     "in_step": _FLAG,
+    "multicast": _FLAG,
     "matrix_instr_nonkdim": (int, (16, 32), "16 or 32"),
     "kpack": (int, (1, 2), "1 or 2"),
     "max_k": (int, [LEAST_MAX_K << n for n in range(17)], "a power of two from 16 on"),

@@ -71,6 +71,9 @@ def share_worth_splitting(
         share = _MFMA_ROOM if target.matrix_instruction == "v_mfma" else _ROOM
         if pressure.live_words > share * target.register_file:
             return _ANY_GAIN
+        is_matmul = target.matrix_instruction == "wgmma" and len(function.body.find(Trait.DOT)) == 1
+        if is_matmul and grid and parts in grid.ragged:
+            return _CLEAR_GAIN
     elif _carries_too_much(analyses, target):
         return _CLEAR_GAIN
     is_idle = 0 < crowd <= 1 / 2 and pressure.largest_tile > _LEAST_TILE

@@ -78,7 +78,8 @@ def wants_multicast(analyses: Analyses, target: Target, given: Options) -> bool:
 def _asks_for_a_cluster(analyses: Analyses, target: Target, given: Options) -> bool:
     """Blocks that are left apart never wait for each other, and are mostly faster."""
     hinted = hints_for(analyses.function.hints, target.name).get("num_cta_in_cga")
-    return bool(given.explicit) and (given.num_ctas or hinted) == 2
+    is_wanted = given.explicit if given.multicast is None else given.multicast
+    return bool(is_wanted) and (given.num_ctas or hinted) == 2
 
 
 def _why_off(target: Target, given: Options) -> str | None:

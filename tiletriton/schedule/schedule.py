@@ -82,4 +82,5 @@ class Schedule:
             persistent=self.persistent,
             explicit=self.roles is not None if self.route else None,
             in_step=self.roles.in_step if self.roles else None,
+            multicast=self.ctas > 1 if self.roles else None,
         )
