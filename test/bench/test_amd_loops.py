@@ -25,7 +25,7 @@ def test_the_figures_of_a_listing():
     assert amd.figures(LISTING, 0) == (4, 1, 1, 3)
 
 
-@pytest.mark.parametrize("name", ["matmul f16 128x128", "causal attention"])
+@pytest.mark.parametrize("name", ["matmul f16 128x128", "matmul f16 128x256", "causal attention"])
 def test_dots(name):
     ours, theirs = amd.compare(name)
     assert ours.instructions <= 1.1 * theirs.instructions

@@ -24,6 +24,7 @@ def _real_cupy():
     """tiletriton's plugin puts its own in that place, in a child process before this is loaded."""
     names = [name for name in sys.modules if name.partition(".")[0] in ("cupy", "cupyx")]
     stand_ins = {name: sys.modules.pop(name) for name in names}
+    sys.meta_path[:] = [x for x in sys.meta_path if type(x).__module__ != "sitecustomize"]
     cupy = importlib.import_module("cupy")
     # It links its driver at the first call, and looks itself up for that.
     cupy.cuda.driver.moduleUnload(0)

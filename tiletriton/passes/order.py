@@ -39,6 +39,7 @@ from tiletriton.passes.scheduled import (
     fnuz_dots,
     hoist_loads,
     pad_dots,
+    peel_edges,
     persistent,
     plan_loops,
     prefetch,
@@ -87,6 +88,7 @@ SCHEDULED: dict[str, Pass] = {
     "persistent": persistent.run,
     "hoist-loads": hoist_loads.run,
     "prefetch": prefetch.run,
+    "peel-edges": peel_edges.run,
     "skew": skew.run,
     "plan-loops": plan_loops.run,
 }

@@ -1,4 +1,5 @@
-"""Records on each view access the axes along which it provably stays inside its tensor."""
+"""Records on each view access the axes along which it provably stays inside its tensor, and folds
+the masks that a kernel makes to the same end."""
 
 from __future__ import annotations
 
@@ -7,6 +8,7 @@ from tiletriton.analysis.contiguity import Contiguity
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.analysis.views import extent_of
 from tiletriton.ir.core import Op
+from tiletriton.passes.emit import rebuilding
 from tiletriton.passes.unit import Unit
 
 
@@ -21,7 +23,15 @@ def run(unit: Unit) -> bool:
             )
             if proved != stated:
                 op.attributes["inbounds"], has_changed = proved, True
-    return has_changed
+    body = unit.function.body
+    true = set(filter(bounds.holds_in_every_lane, body.walk()))
+    for op, emit in rebuilding(body) if true else ():
+        if op in true:
+            emit.constant(1, op.result.type)
+            emit.ops[-1].adopt(op.results)
+        else:
+            emit.ops.append(op)
+    return has_changed or bool(true)
 
 
 def _is_believed(unit: Unit, access: Op, axis: int) -> bool:

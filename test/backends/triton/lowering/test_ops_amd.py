@@ -153,3 +153,21 @@ def test_a_batch_stays_on_one_chiplet(rocm, is_causal):
     Gpu().launch(numbered, (3, 16), a, count, turns, num_warps=1)
     assert sorted(turns.flat) == [*range(48)]
     assert (turns % 8 == turns[:, :1] % 8).all()
+
+
+@ct.kernel
+def ragged_product(a, b, c, turns, rows: ct.Constant[int], columns: ct.Constant[int]):
+    total, zero = ct.zeros((rows, columns), ct.float32), ct.PaddingMode.ZERO
+    for k in range(turns):
+        left = ct.load(a, (0, k), (rows, 64), padding_mode=zero)
+        total = ct.mma(left, ct.load(b, (k, 0), (64, columns), padding_mode=zero), total)
+    ct.store(c, (0, 0), total)
+
+
+@pytest.mark.parametrize("tile", [(64, 64), (128, 256)], ids=str)
+@pytest.mark.parametrize(("left", "right", "turns"), [(336, 272, 6), (48, 336, 3), (336, 336, 2)])
+def test_a_matmul_whose_loop_passes_the_edge_of_either_array(device, rng, tile, left, right, turns):
+    a, b = (rng.integers(-3, 4, x).astype(np.float16) for x in [(tile[0], left), (right, tile[1])])
+    device.launch(ragged_product, 1, a, b, c := np.zeros(tile, np.float32), turns, *tile)
+    depth = min(left, right, 64 * turns)
+    np.testing.assert_array_equal(c, a[:, :depth].astype(np.float32) @ b[:depth].astype(np.float32))
