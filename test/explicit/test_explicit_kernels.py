@@ -40,7 +40,13 @@ def test_the_option_changes_no_result(device, rng, make):
 def test_a_random_kernel_on_a_gpu(seed):
     case, options, description = random_case(seed)
     print(description)
-    Gpu().launch(case.kernel, case.grid, *case.args, **options)
+    try:
+        Gpu().launch(case.kernel, case.grid, *case.args, **options)
+    except tiletriton.CompileError as error:
+        # The options may keep a huge tile from being divided among enough blocks.
+        if "use smaller tiles" not in error.message:
+            raise
+        Gpu().launch(case.kernel, case.grid, *case.args, explicit=True)
     case.check()
 
 

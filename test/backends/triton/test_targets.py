@@ -211,3 +211,17 @@ def test_buffer_instructions_only_where_offsets_fit(kernel, array, fits):
     assert set(re.findall(r"\s(buffer|global)_(?:load|store)", code)) == {
         "buffer" if fits else "global"
     }
+
+
+@ct.kernel
+def histogram(keys, counts):
+    for n in range(keys.shape[0]):
+        key = ct.load(keys, n, ())
+        ct.store(counts, key, ct.load(counts, key, ()) + 1)
+
+
+@pytest.mark.parametrize(("warps", "barrier"), [(1, "bar.warp.sync"), (2, "bar.sync")])
+def test_one_warp_needs_no_barrier_of_the_block(warps, barrier):
+    args = (ArraySpec((64,), "int32"),) * 2
+    ptx = tiletriton.code_triton(histogram, args, stage="ptx", target="sm_90", num_warps=warps)
+    assert set(re.findall(r"bar(?:\.warp)?\.sync", ptx)) == {barrier}

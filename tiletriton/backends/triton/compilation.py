@@ -66,6 +66,9 @@ def _nvidia_stages(
         # An explicit schedule orders its own writes, and its groups share no barrier.
         elif RELEASE.warp_groups_race and metadata["num_warps"] > _WARP_GROUP and not program.gluon:
             ptx = wgmma.with_barriers_after_waits(ptx)
+        if metadata["num_warps"] == 1:
+            # This orders a warp's accesses too, and takes no turn at the barrier unit.
+            ptx = re.sub(r"\bbar\.sync\s+0;", "bar.warp.sync -1;", ptx)
         return assembler.assemblable(ptx, target)
 
     return {
