@@ -141,11 +141,14 @@ class Model:
         return is_deep and needed * point.estimate.resident < self.target.shared_memory
 
     def _usual_warps(self) -> int:
-        """One wide access for each thread."""
+        """One wide access for each thread, or up to four if all that they do is meet once."""
         if self.matmuls.dots:
             return self.matmuls.usual_warps
-        sizes = (op.payload.tile.size for x in self.analyses[Work].phases for op in x.accesses)
+        top, *loops = phases = self.analyses[Work].phases
+        sizes = (op.payload.tile.size for x in phases for op in x.accesses)
         warps = max(sizes, default=0) // (WIDEST * self.target.warp_size)
+        if top.exchanges and not loops:
+            warps = max(warps // 4, min(warps, 4))
         return min(1 << max(warps, 1).bit_length() - 1, 8)
 
     def _wanted(self) -> int:
