@@ -24,6 +24,7 @@ from tiletriton.passes.canonical.slice_dots import deepest_dot
 from tiletriton.passes.manager import PassManager
 from tiletriton.passes.order import CANONICAL, SCHEDULED
 from tiletriton.passes.unit import Unit
+from tiletriton.schedule.buffers import LEAST_STAGED
 from tiletriton.schedule.model import Model
 
 if TYPE_CHECKING:
@@ -138,6 +139,11 @@ def roomier(job: Job, program: Program, binary: Binary) -> Options | None:
         fewer = blocks - 1 - blocks // 8
     else:
         return None
+    # Without dots, a second stage waits in registers, and a third moves both to shared memory.
+    if chosen.num_stages == LEAST_STAGED - 1 and not (program.dots or job.options.num_stages):
+        deeper = Options(num_warps=chosen.num_warps, num_stages=LEAST_STAGED)
+        if lower(replace(job, options=deeper.over(job.options))).options.occupancy == blocks:
+            return deeper
     # Between several dots, a third stage hides less than a second block does.
     is_deep = (chosen.num_stages or 1) > 2 and not job.options.num_stages
     if is_deep and fewer == 1 and program.dots > 1:
