@@ -54,8 +54,9 @@ def always(subject: Subject) -> bool:
     return True
 
 
-def required(binding: str, *arguments: object, why: str) -> Pass:
-    return Pass(binding, arguments, Role.REQUIRED, why, always)
+def required(binding: str, *arguments: object, why: str, when: Precondition = always) -> Pass:
+    """With `when`, it has nothing to do for other programs. It would still walk and verify them."""
+    return Pass(binding, arguments, Role.REQUIRED, why, when)
 
 
 def optimization(binding: str, *arguments: object, when: Precondition, why: str) -> Pass:

@@ -62,3 +62,15 @@ def can_pack_arithmetic(subject: Subject) -> bool:
     if capability == 80 or (reorders and "bf16" in ttir and _has(subject, "tt.reduce")):
         return False
     return capability >= 100 or bool(_NARROW_ARITHMETIC.search(ttir))
+
+
+def has_tensor_memory(subject: Subject) -> bool:
+    return subject.target.tensor_memory > 0
+
+
+def is_cluster(subject: Subject) -> bool:
+    return subject.program.cluster > 1
+
+
+def is_automatic(subject: Subject) -> bool:
+    return not subject.program.gluon

@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tiletriton.backends.triton import preconditions
 from tiletriton.backends.triton import shared_passes as shared
 from tiletriton.backends.triton.passes import Pass, Subject, dropped, required
 
@@ -85,7 +86,11 @@ def _lowering_of_3_9(*chip: int) -> NvidiaLowering:
         after_allocation=(),
         to_llvm=(
             required("nvidia.ttgpuir.membar", *chip, why="Orders uses of shared memory."),
-            required("nvidia.ttnvgpuir.tmem_wait_insertion", why="Awaits uses of tensor memory."),
+            required(
+                "nvidia.ttnvgpuir.tmem_wait_insertion",
+                why="Awaits uses of tensor memory.",
+                when=preconditions.has_tensor_memory,
+            ),
             required("nvidia.ttnvgpuir.cluster_barrier_mbar_allocator", why="Places barriers."),
             required("ttgpuir.allocate_global_scratch_memory", why="Places scratch memory."),
             required("nvidia.ttgpuir.to_llvmir", *chip, why=_LOWERS),
