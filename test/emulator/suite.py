@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import sys
+import threading
 from unittest import mock
 
 from emulator import hip
@@ -49,12 +50,13 @@ class OnCard(Observer):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.card, self.loaded = Hip(cupy, 0), {}
+        self.lock = threading.Lock()
 
     def observe(self, launch, proceed):
         if (job := launch.variant.job) not in self.loaded:
             self.loaded[job] = self.card.load(cache.kernel_for(job, needs_binary=True))
         pack = self.loaded[job].packer(launch.values, launch.grid, dependent=False)
-        with mock.patch.dict(hip.machine.allocations, _allocations(launch.values)):
+        with self.lock, mock.patch.dict(hip.machine.allocations, _allocations(launch.values)):
             pack([*map(word_of, launch.values)])(0)
             with self.card.active():
                 self.card.runtime.deviceSynchronize()

@@ -120,10 +120,12 @@ Step atomic(Instruction &in, const std::string &suffix, bool returns, Counter co
   Operand to = returns ? in.operands[0] : Operand{},
           compared = data.word(atomic.compares * atomic.size / 4);
   to.count = data.count = compared.count = atomic.size / 4;
+  // LLVM updates half a word by comparing and swapping all of it.
+  int needed = in.name == "global_atomic_cmpswap" ? 2 : atomic.size;
   return [=, locate = addressing(in, returns, in.number("offset")),
           is_flat = in.name.starts_with("flat")](Wave &wave) {
     Places places;
-    locate(wave, atomic.size, places);
+    locate(wave, needed, places);
     atomic.apply(wave, to, data, compared, places);
     start(wave, returns ? VM : counter, to, is_flat);
   };

@@ -171,3 +171,13 @@ def test_a_matmul_whose_loop_passes_the_edge_of_either_array(device, rng, tile, 
     device.launch(ragged_product, 1, a, b, c := np.zeros(tile, np.float32), turns, *tile)
     depth = min(left, right, 64 * turns)
     np.testing.assert_array_equal(c, a[:, :depth].astype(np.float32) @ b[:depth].astype(np.float32))
+
+
+@ct.kernel
+def add_one(x):
+    ct.atomic_add(x, 0, 1.0)
+
+
+def test_an_atomic_on_an_array_of_half_a_word(device):
+    device.launch(add_one, 5, x := np.zeros(1, np.float16))
+    assert x[0] == 5
