@@ -9,6 +9,7 @@ from typing import Any
 
 from tiletriton.abi.kernel import Binary, Program, TensorMapLayout
 from tiletriton.backends.triton import (
+    amd_llvm,
     amd_passes,
     assembler,
     nvidia_llvm,
@@ -84,7 +85,7 @@ def _amd_stages(backend: Any, program: Program, target: Target, metadata: dict[s
     waves = min(max(blocks * warps // 4, 1), 8) if blocks and warps else None
     rest = metadata, _options(backend, program, waves_per_eu=waves)
     return {
-        "llir": lambda module: backend.make_llir(module, *rest),
+        "llir": lambda module: amd_llvm.with_hidden_zeros(backend.make_llir(module, *rest)),
         "amdgcn": lambda llir: backend.make_amdgcn(llir, *rest),
         "binary": lambda text: assembler.Assembled(
             backend.make_hsaco(text, *rest),

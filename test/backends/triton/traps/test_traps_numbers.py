@@ -328,3 +328,24 @@ def test_negation_survives_in_a_three_way_minimum_or_maximum(device, rng, dtype)
     np.testing.assert_array_equal(out, wanted)
     ptx = tiletriton.code_triton(kernel, (x.ravel(), out.ravel()), stage="ptx", target="sm_90")
     assert "neg.s" not in ptx
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize("size", [1, 256, 2048])
+def test_zero_less_a_zero_is_positive(device, dtype, size):
+    """For AMD, LLVM takes `0 - x` for `-x` wherever an instruction can negate its operand."""
+
+    def scaled_differences(x, y):
+        zero = ct.zeros(x.shape, x.dtype)
+        return ct.minimum(zero - x, y) * (zero + -(x * y))
+
+    def one_difference(x, y):
+        return (ct.zeros(x.shape, x.dtype) - x) * y
+
+    x, y = np.resize(np.array([0.0, -0.0, 2], dtype), size), np.full(size, 3, dtype)
+    zero = np.zeros_like(x)
+    for function, wanted in [
+        (scaled_differences, np.minimum(zero - x, y) * (zero + -(x * y))),
+        (one_difference, (zero - x) * y),
+    ]:
+        assert apply(device, function, dtype, x, y).tobytes() == wanted.tobytes()
