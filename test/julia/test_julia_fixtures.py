@@ -64,14 +64,18 @@ def test_the_manifests_agree():
     julia, conda = toml(package / "Project.toml"), toml(package / "CondaPkg.toml")
     wanted = json.loads((ROOT / "tiletriton" / "juliapkg.json").read_text())["packages"]["cuTile"]
     assert (julia["uuid"], julia["version"]) == (julia_process._UUID, tiletriton.__version__)
-    assert wanted == {"uuid": julia["deps"]["cuTile"], "version": julia["compat"]["cuTile"]}
+    assert wanted == {
+        "uuid": julia["deps"]["cuTile"],
+        "version": julia["compat"]["cuTile"],
+        "preferences": {"precompile_workload": False},
+    }
     lines = toml(ROOT / "pyproject.toml")["project"]["dependencies"]
     required = {each.name: each.specifier for each in map(Requirement, lines)}
     first, last = julia["compat"]["PythonCall"].split(" - ")
     assert required.pop("juliacall") == f">={first},<={last}"
     assert conda["pip"]["deps"]["triton"].removeprefix("==") in required.pop("triton")
-    # A Julia kernel needs no cuTile Python, and conda has the MLIR bindings on their own.
-    del required["cuda-tile"], required["jaxlib"]
+    # Julia needs neither cuTile Python nor its own installer, and conda has the MLIR bindings.
+    del required["cuda-tile"], required["juliapkg"], required["jaxlib"]
     assert {name: conda["deps"][name] for name in required} == required
 
 

@@ -37,4 +37,5 @@ def test_the_usual_reductions_need_no_scan(dtype):
 
     args = tiletriton.ArraySpec((256,), dtype), tiletriton.ArraySpec((1,), "int32")
     code = tiletriton.code_triton(usual, args)
-    assert (code.count('"tt.reduce"'), code.count("tt.scan")) == (6, 0)
+    # The first four are fused.
+    assert (code.count('"tt.reduce"'), code.count("tt.scan")) == (3, 0)
