@@ -28,7 +28,7 @@ _seeds = random.SystemRandom()
 
 def _wave(blocks: int) -> int:
     """Few enough that each loops."""
-    return min(blocks, max(_LEAST_WAVE, (blocks // 4 - 1) | 1), _GREATEST_WAVE)
+    return min(blocks, max(_LEAST_WAVE, (blocks // 3 + 1) | 1), _GREATEST_WAVE)
 
 
 class Cpu(Device):

@@ -24,7 +24,7 @@ from tiletriton.executor.waiting import may_wait
 
 #: The elements of a batch's largest value: enough to hide the cost of a call, and few enough for
 #: the cache.
-BATCH_ELEMENTS = 1 << 18
+BATCH_ELEMENTS = 1 << 19
 _MOST_BLOCKS = 1 << 12
 
 
