@@ -40,9 +40,15 @@ class Dataflow(ABC, Generic[F]):
         """`facts` are those of the sources that have one so far."""
 
     def __getitem__(self, value: Value) -> F:
-        if value not in self._facts:
-            self._solve(value)
-        return self._facts[value]
+        facts = self._facts
+        if value not in facts:
+            sources = self.sources(value)
+            known = [facts[each] for each in sources if each in facts]
+            if len(known) == len(sources):
+                facts[value] = self.evaluate(value, known)
+            else:
+                self._solve(value)
+        return facts[value]
 
     def _solve(self, root: Value) -> None:
         facts, sources = self._facts, {root: self.sources(root)}

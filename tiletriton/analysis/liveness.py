@@ -37,6 +37,8 @@ class Liveness(Backward[bool]):
     def _find_effects(self, block: Block) -> bool:
         found = False
         for op in block.ops:
+            if op.is_pure and not op.regions:
+                continue
             inside = [self._find_effects(region) for region in op.regions]
             if any(inside) or _must_run(op):
                 found = True

@@ -111,7 +111,10 @@ class Op:
     @property
     def inputs(self) -> list[Value]:
         """All operands, in order."""
-        return [value for group in self.operands.values() for value in group]
+        inputs: list[Value] = []
+        for group in self.operands.values():
+            inputs += group
+        return inputs
 
     @property
     def result(self) -> Value:
@@ -138,11 +141,11 @@ class Op:
 
     @property
     def is_load(self) -> bool:
-        return self.has(Trait.READS) and not self.has(Trait.WRITES)
+        return self.spec.is_load
 
     @property
     def is_store(self) -> bool:
-        return self.has(Trait.WRITES) and not self.has(Trait.READS)
+        return self.spec.is_store
 
     @property
     def is_weak(self) -> bool:
@@ -151,7 +154,7 @@ class Op:
 
     @property
     def is_weak_load(self) -> bool:
-        return self.is_load and self.is_weak
+        return self.spec.is_load and self.is_weak
 
     @property
     def address(self) -> Value:

@@ -253,6 +253,14 @@ class OpSpec:
     def is_pure(self) -> bool:
         return self.traits.isdisjoint(EFFECTS | CONTROL)
 
+    @cached_property
+    def is_load(self) -> bool:
+        return Trait.READS in self.traits and Trait.WRITES not in self.traits
+
+    @cached_property
+    def is_store(self) -> bool:
+        return Trait.WRITES in self.traits and Trait.READS not in self.traits
+
     def _attributes(self) -> Iterator[Field]:
         named = {each.name for each in self.fields}
         for each in self.fields:

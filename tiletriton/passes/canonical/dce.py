@@ -12,8 +12,10 @@ from tiletriton.passes.unit import Unit
 
 def run(unit: Unit) -> bool:
     body, live = unit.function.body, unit.analyses[Liveness]
-    dead = {op for op in body.walk() if not live.is_needed(op)}
-    unused = {op: slots for op in body.walk() if op.regions and (slots := _unused(op, live))}
+    # Last op first, so that an op's readers are settled before it.
+    ops = list(body.walk())[::-1]
+    dead = {op for op in ops if not live.is_needed(op)}
+    unused = {op: slots for op in ops if op.regions and (slots := _unused(op, live))}
     awaited = {op for op in dead if op.is_load and live[op.results[-1]]}
     tokens: dict[Value, Value] = {}
     for op, emit in rebuilding(body) if dead or unused else ():
