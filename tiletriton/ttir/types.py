@@ -48,5 +48,6 @@ class Type:
         return Type(element, self.shape)
 
     def __str__(self) -> str:
-        sizes = "".join(f"{size}x" for size in self.shape)
-        return f"tensor<{sizes}{self.element}>" if self.shape else self.element
+        if not self.shape:
+            return self.element
+        return f"tensor<{'x'.join(map(str, self.shape))}x{self.element}>"

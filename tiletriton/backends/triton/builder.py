@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -51,7 +50,8 @@ class Builder:
     def __init__(self, name: str, location: Location | None) -> None:
         self._context = new_context()
         self._parsed: dict[tuple[str, str], Any] = {}
-        self._known: ChainMap[object, list[Value]] = ChainMap()
+        #: The results of the pure ops that are in scope, the innermost block's last.
+        self._known: dict[object, list[Value]] = {}
         self._argument_types: list[Type] = []
         self._argument_attributes: list[str] = []
         self._location = ir.Location.unknown(self._context)
@@ -66,7 +66,7 @@ class Builder:
     @property
     def scope(self) -> object:
         """Identifies the current block."""
-        return self._known.maps[0]
+        return self._block
 
     def locate(self, location: Location | None) -> None:
         """Attribute the ops that follow to a source position."""
@@ -132,19 +132,20 @@ class Builder:
     ) -> Value:
         """An op without side effects. An equal one that is in scope is used again."""
         key = (name, kind, *operands, *(attributes or {}).items())
-        if key not in self._known:
-            self._known[key] = self.effect(name, operands, [kind], attributes)
-        return self._known[key][0]
+        if (results := self._known.get(key)) is None:
+            results = self._known[key] = self.effect(name, operands, [kind], attributes)
+        return results[0]
 
     @contextmanager
     def region(self, op: Any, number: int, types: Sequence[Type] = ()) -> Iterator[list[Value]]:
         """Fill one of an op's regions, whose block takes arguments of these types."""
-        outer = self._block, self._known
+        outer, visible = self._block, len(self._known)
         self._block = op.regions[number].blocks.append()
-        self._known = self._known.new_child()
         handles = [self._block.add_argument(self._type(each), self._location) for each in types]
         yield [Value(self, handle, kind) for handle, kind in zip(handles, types, strict=True)]
-        self._block, self._known = outer
+        self._block = outer
+        while len(self._known) > visible:
+            self._known.popitem()
 
     def annotate(self, value: Value, name: str, text: str) -> None:
         value.op.attributes[name] = self._attribute(text)

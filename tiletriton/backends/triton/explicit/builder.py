@@ -7,7 +7,6 @@ gives another, a conversion goes in between, and Triton removes those that it ca
 from __future__ import annotations
 
 import functools
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -98,7 +97,7 @@ class GluonBuilder(Builder):
     @contextmanager
     def partition(self, op: Any, number: int, captures: Sequence[Value]) -> Iterator[list[Value]]:
         """Fill a region that sees nothing of the function but what it captures."""
-        outer, self._known = self._known, ChainMap()
+        outer, self._known = self._known, {}
         with self.region(op, number, [Type(str(x.handle.type)) for x in captures]) as arguments:
             for argument, capture in zip(arguments, captures, strict=True):
                 argument.type = capture.type
@@ -245,10 +244,12 @@ class GluonBuilder(Builder):
         return self.spelled("ttng.async_tma_copy_local_to_global", operands)
 
     def _spelling(self, kind: Type) -> str:
+        if not kind.shape:
+            return kind.element
         if _rank(kind) > 2:
             raise UnsupportedError(f"the explicit schedule has no layout for {kind}")
         layout = self.layout if _rank(kind) == 2 else layouts.sliced(self.layout, 1)
-        return layouts.tensor(kind, layout) if kind.shape else str(kind)
+        return layouts.tensor(kind, layout)
 
     def _type(self, kind: Type) -> Any:
         return self._parse("Type", self._spelling(kind))
