@@ -58,6 +58,7 @@ def divide_rows(analyses: Analyses, count: int, shared: Collection[Op]) -> Divis
     for store in stores:
         for axis, size in enumerate(store.payload.tile.shape):
             if size in heights and demand_of({store: axis}, []):
-                axes.setdefault(store, axis)
+                axes[store] = axis
+                break
     demand = demand_of(axes, [op for op in stores if op not in axes])
     return None if demand is None else Division(axes, demand)

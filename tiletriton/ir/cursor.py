@@ -31,10 +31,11 @@ class Cursor:
         return len(self.data) - self.position
 
     def take(self, size: int) -> memoryview:
-        if size > self.remaining:
+        start, end = self.position, self.position + size
+        if end > len(self.data):
             raise BytecodeError("the bytecode is truncated or corrupt: it ends too early")
-        self.position += size
-        return self.data[self.position - size : self.position]
+        self.position = end
+        return self.data[start:end]
 
     def byte(self) -> int:
         return self.take(1)[0]

@@ -54,23 +54,26 @@ class Builder:
         self._known: dict[object, list[Value]] = {}
         self._argument_types: list[Type] = []
         self._argument_attributes: list[str] = []
+        self._place: Location | None = None
         self._location = ir.Location.unknown(self._context)
         # A call with no location at all fails in Triton's AMD pipeline.
         self.locate(location or Location(name, 0))
         self._module = ir.Module.create(self._location)
-        self._block = self._module.body
+        self._end = ir.InsertionPoint(self._module.body)
         attributes = {"sym_name": string(name), "sym_visibility": '"public"', "noinline": "false"}
         self._function = self.create("tt.func", [], [], attributes, regions=1)[0]
-        self._block = self._entry = self._function.regions[0].blocks.append()
+        self._entry = self._function.regions[0].blocks.append()
+        self._end = ir.InsertionPoint(self._entry)
 
     @property
     def scope(self) -> object:
         """Identifies the current block."""
-        return self._block
+        return self._end
 
     def locate(self, location: Location | None) -> None:
         """Attribute the ops that follow to a source position."""
-        if location is not None:
+        if location is not None and location is not self._place:
+            self._place = location
             line, column = (number % (1 << 31) for number in (location.line, location.column))
             self._location = ir.Location.file(location.file, line, column, self._context)
 
@@ -108,10 +111,10 @@ class Builder:
             attributes={key: self._attribute(text) for key, text in (attributes or {}).items()},
             regions=regions,
             loc=self._location,
-            ip=ir.InsertionPoint(self._block),
+            ip=self._end,
         )
         pairs = zip(op.results, types, strict=True)
-        return op, [Value(self, handle, kind, None, op, self.scope) for handle, kind in pairs]
+        return op, [Value(self, handle, kind, None, op, self._end) for handle, kind in pairs]
 
     def effect(
         self,
@@ -139,11 +142,12 @@ class Builder:
     @contextmanager
     def region(self, op: Any, number: int, types: Sequence[Type] = ()) -> Iterator[list[Value]]:
         """Fill one of an op's regions, whose block takes arguments of these types."""
-        outer, visible = self._block, len(self._known)
-        self._block = op.regions[number].blocks.append()
-        handles = [self._block.add_argument(self._type(each), self._location) for each in types]
+        outer, visible = self._end, len(self._known)
+        block = op.regions[number].blocks.append()
+        self._end = ir.InsertionPoint(block)
+        handles = [block.add_argument(self._type(each), self._location) for each in types]
         yield [Value(self, handle, kind) for handle, kind in zip(handles, types, strict=True)]
-        self._block = outer
+        self._end = outer
         while len(self._known) > visible:
             self._known.popitem()
 

@@ -88,7 +88,8 @@ def in_shared_memory(body: Block, loads: Container[Op]) -> dict[Value, Op]:
 
 def readers(block: Block, load: Op, shared: dict[Value, Op]) -> list[Op]:
     """The ops of the load's block that read its tile, themselves or in their regions."""
-    return [op for op in block.ops if any(shared.get(x) is load for x in reads(op))]
+    views = {value for value, origin in shared.items() if origin is load}
+    return [op for op in block.ops if not views.isdisjoint(reads(op))]
 
 
 def assign_rings(
