@@ -5,6 +5,7 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import cuda.tile as ct
 import numpy as np
@@ -75,13 +76,15 @@ def _job(step: Step, target: Target) -> Job:
     return dispatcher.describe(step.args).job
 
 
-def _seconds(action: Callable[[], object], repeats: int = 7) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def _seconds(actions: dict[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
+    """They take turns, since a shared host's speed drifts."""
+    samples: dict[str, list[float]] = {label: [] for label in actions}
+    for _ in range(rounds):
+        for label, action in actions.items():
+            start = time.perf_counter()
+            action()
+            samples[label].append(time.perf_counter() - start)
+    return {label: statistics.median(values) for label, values in samples.items()}
 
 
 def compile_costs(target: Target) -> dict[str, dict[str, float]]:
@@ -89,12 +92,13 @@ def compile_costs(target: Target) -> dict[str, dict[str, float]]:
     costs = {}
     for name in COMPILED:
         job = _job(WORKLOADS[name](Setting(np, full=True)).steps[0], target)
-        costs[name] = {
-            "tiletriton": _seconds(lambda job=job: pipeline.build(job)),
-            "of which our passes": _seconds(lambda job=job: pipeline.lower(job)),
+        actions = {
+            "tiletriton": partial(pipeline.build, job),
+            "of which our passes": partial(pipeline.lower, job),
         }
         if target.capability and tileiras.find():
-            costs[name]["tileiras"] = _seconds(lambda job=job: assemble(job.bytecode, target))
+            actions["tileiras"] = partial(assemble, job.bytecode, target)
+        costs[name] = _seconds(actions, ROUNDS)
     return costs
 
 
@@ -115,7 +119,7 @@ def growth(target: Target) -> Iterator[tuple[int, float, float]]:
     for links in (20, 200):
         job = _job(Step(_chain, (1,), (vector, vector, links)), target)
         ops = len(stages.render(job, "structured").splitlines())
-        seconds = _seconds(lambda job=job: pipeline.lower(job))
+        seconds = _seconds({"passes": partial(pipeline.lower, job)})["passes"]
         tracemalloc.start()
         pipeline.lower(job)
         peak = tracemalloc.get_traced_memory()[1]
