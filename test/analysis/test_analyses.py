@@ -102,8 +102,8 @@ def route(a, op):
 def kind_of_loop(a, op):
     if not op.has(Trait.COUNTED):
         return f"waits={loops.only_waits(op)}"
-    strides, axis = loops.strides_over_grid(a, op), loops.growing_axis(a)
-    return f"uniform={loops.is_uniform(a, op)} strides={strides} grows={axis}"
+    strides, axis = loops.strides_over_grid(a, op), loops.uneven_axis(a)
+    return f"uniform={loops.is_uniform(a, op)} strides={strides} uneven={axis}"
 
 
 def rearranging(a, op):

@@ -1,4 +1,4 @@
-"""Two families of kernels with many ways to be written, and what NumPy says that they give."""
+"""Families of kernels, two with many ways to be written, and what NumPy says that they give."""
 
 import math
 from dataclasses import dataclass
@@ -155,6 +155,24 @@ def attention(
             attention_tile(i, arrays, sizes, features)
 
 
+@ct.kernel
+def gradients(q, k, v, g, shifts, means, dk, dv):
+    """Four dots and two accumulators, as for causal attention's keys and values."""
+    i, tile = ct.bid(0), (64, 128)
+    keys, values = ct.load(k, (i, 0), tile), ct.load(v, (i, 0), tile)
+    of_keys, of_values = ct.zeros(tile, ct.float32), ct.zeros(tile, ct.float32)
+    for j in range(i, ct.num_tiles(q, 0, tile)):
+        queries, given = ct.load(q, (j, 0), tile), ct.load(g, (j, 0), tile)
+        zeros = ct.zeros((64, 64), ct.float32)
+        shift, mean = ct.gather(shifts, lanes(j, 64)), ct.gather(means, lanes(j, 64))
+        weights = ct.maximum(ct.mma(keys, ct.transpose(queries), zeros) - shift[None, :], 0.0)
+        of_values = ct.mma(weights.astype(q.dtype), given, of_values)
+        changes = weights * (ct.mma(values, ct.transpose(given), zeros) - mean[None, :])
+        of_keys = ct.mma(changes.astype(q.dtype), queries, of_keys)
+    ct.store(dk, (i, 0), of_keys.astype(dk.dtype))
+    ct.store(dv, (i, 0), of_values.astype(dv.dtype))
+
+
 @dataclass
 class Case:
     kernel: object
@@ -279,6 +297,26 @@ def attention_case(
     grid = len(trips) if walk == GRID else min(blocks, len(trips))
     tolerance = {"f8": 4e-2, "bf16": 6e-3}.get(dtype, 2e-3)
     return Case(attention, grid, args, [(out, want[:m]), (lse, want_lse[:m])], tolerance)
+
+
+def gradients_case(rng, turns):
+    """Its blocks have every trip count from `turns` down to 0."""
+    q, g = (_matrix(rng, (64 * turns, 128), "f16") for _ in range(2))
+    k, v, dk, dv = (_matrix(rng, (64 * turns + 64, 128), "f16") for _ in range(4))
+    queries, given, keys, values = (x.astype(np.float32) for x in (q, g, k, v))
+    is_seen = np.arange(len(k))[:, None] // 64 <= np.arange(len(q)) // 64
+    shifts, means = (_matrix(rng, len(q), "tf32") for _ in range(2))
+    weights = np.maximum(keys @ queries.T - shifts, 0) * is_seen
+    outputs = [(dk, weights * (values @ given.T - means) @ queries), (dv, weights @ given)]
+    return Case(gradients, turns + 1, (q, k, v, g, shifts, means, dk, dv), outputs, 2e-3)
+
+
+#: The traits of a product and the options with which TMA stores its tiles in so many pieces.
+IN_PIECES = [
+    ({"tile": (128, 128, 64), "walk": STRIDED, "short": 80}, {"num_stages": 6}, 2),
+    ({"tile": (128, 256, 64), "walk": OPEN, "ending": OVERWRITE}, {"num_stages": 4}, 2),
+    ({"tile": (128, 256, 64), "wide": True, "short": 208}, {"num_stages": 4, "in_step": True}, 4),
+]
 
 
 def random_case(seed):

@@ -204,6 +204,8 @@ class Role:
             self._execute(node, *operands)
 
     def _elementwise_inline_asm(self, node, *operands):
+        if node.string("asm_string") == "mov.b32 $0, $1;":
+            return operands
         if "{$1, $2}" not in node.string("asm_string"):
             return self._execute(node, *operands)
         return [np.stack(operands, -1).view(np.int32)[..., 0]]

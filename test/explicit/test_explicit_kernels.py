@@ -10,7 +10,16 @@ import pytest
 from devices import Gpu
 
 import tiletriton
-from explicit.kernels import OVERWRITE, STRIDED, UNMASKED, attention_case, product_case, random_case
+from explicit.kernels import (
+    IN_PIECES,
+    OVERWRITE,
+    STRIDED,
+    UNMASKED,
+    attention_case,
+    gradients_case,
+    product_case,
+    random_case,
+)
 
 #: TILETRITON_TEST_EXPLICIT=2000 gives a longer campaign on a GPU.
 RANDOM_KERNELS = int(os.environ.get("TILETRITON_TEST_EXPLICIT", "40"))
@@ -31,6 +40,20 @@ def compiled(case, **options):
 @pytest.mark.parametrize("make", [product_case, attention_case])
 def test_the_option_changes_no_result(device, rng, make):
     case = make(rng, TRIPS, tile=(128, 32, 32))
+    device.launch(case.kernel, case.grid, *case.args, explicit=True)
+    case.check()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("traits", "options", "pieces"), IN_PIECES)
+def test_a_tile_that_leaves_in_pieces_on_a_gpu(rng, traits, options, pieces):
+    case = product_case(rng, [0, 13, 1, 2, 3, 1], **traits)
+    Gpu().launch(case.kernel, case.grid, *case.args, explicit=True, **options)
+    case.check()
+
+
+def test_four_dots_with_two_accumulators(device, rng):
+    case = gradients_case(rng, 6)
     device.launch(case.kernel, case.grid, *case.args, explicit=True)
     case.check()
 

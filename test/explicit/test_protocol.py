@@ -8,11 +8,13 @@ import tiletriton
 from explicit.kernels import (
     ADD,
     BRANCH,
+    IN_PIECES,
     OPEN,
     OVERWRITE,
     SCATTER,
     STRIDED,
     attention_case,
+    gradients_case,
     product_case,
     random_case,
 )
@@ -82,6 +84,26 @@ def test_trip_counts_from_none_to_beyond_two_laps(simulate, rng, words, stages):
     case = make(rng, [*counts, 0, 0, *rng.permutation(counts)], **traits)
     program = simulate(case, explicit=True, num_stages=stages, **options)
     assert re.search(f"rings of {stages} slots.*{words}", program.route)
+
+
+@pytest.mark.parametrize(("traits", "options", "pieces"), IN_PIECES)
+def test_a_tile_leaves_in_pieces_where_that_makes_room(simulate, rng, traits, options, pieces):
+    program = simulate(product_case(rng, [0, 13, 1, 2, 3, 1], **traits), explicit=True, **options)
+    assert f"rings of {options['num_stages']} slots" in program.route
+    consumers = 1 if "in_step" in options else 2
+    assert program.gluon.count("async_tma_copy_local_to_global") == pieces * consumers
+
+
+def test_blocks_that_share_persistent_tiles_have_each_part_once(simulate, rng):
+    case = product_case(rng, [2, 0, 5, 1, 3, 4, 1, 2], tile=TALL, walk=STRIDED, blocks=3)
+    program = simulate(case, explicit=True, num_ctas=2, multicast=False)
+    assert (program.parts, "in turn" in program.route) == (2, True)
+
+
+def test_resident_tiles_are_addressed_in_each_turn_where_registers_are_short(simulate, rng):
+    gluon = simulate(gradients_case(rng, 6), explicit=True).gluon
+    assert gluon.count("mov.b32 $0, $1;") == 2
+    assert "mov.b32 $0, $1;" not in simulate(attention_case(rng, [2]), explicit=True).gluon
 
 
 def test_random_kernels(simulate):

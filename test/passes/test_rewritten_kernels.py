@@ -35,26 +35,27 @@ def test_tf32_is_rounded_in_every_layout(device, rng, orders):
 
 
 @ct.kernel
-def count_rows(x, y):
-    """Block (i, j, k) has i + 1 rounds."""
+def count_rows(x, y, falls: ct.Constant[bool]):
+    """Block (i, j, k) has i + 1 rounds, or 11 - i."""
     ones = ct.load(x, (0, 0), (16, 16))
     acc = ct.zeros((16, 16), ct.float32)
-    for _ in range(ct.bid(0) + 1):
+    for _ in range(ct.bid(0) if falls else 0, 11 if falls else ct.bid(0) + 1):
         acc = ct.mma(ones, ones, acc)
     place = (ct.bid(0), ct.bid(1), ct.bid(2))
     stamp = ct.max(acc) + 1000 * (ct.bid(1) + 100 * ct.bid(2)) + ct.num_blocks(1) / 128
     ct.store(y, place, ct.load(y, place, ()) + stamp)
 
 
-@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize(("persistent", "falls"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize("grid", [(1, 1, 1), (5, 3, 2), (11, 50, 2)])
-def test_rearranged_grids_run_every_block_once(device, grid, persistent):
+def test_rearranged_grids_run_every_block_once(device, grid, persistent, falls):
     x, y = np.ones((16, 16), np.float16), np.zeros(grid, np.float32)
-    chosen = report(count_rows, x, y, target=device.target, persistent=persistent).options
+    chosen = report(count_rows, x, y, falls, target=device.target, persistent=persistent).options
     assert (chosen["reorder"], chosen["persistent"]) == (True, persistent)
-    device.launch(count_rows, grid, x, y, persistent=persistent)
+    device.launch(count_rows, grid, x, y, falls, persistent=persistent)
     i, j, k = np.indices(grid)
-    np.testing.assert_array_equal(y, 16 * (i + 1) + 1000 * (j + 100 * k) + grid[1] / 128)
+    rounds = 11 - i if falls else i + 1
+    np.testing.assert_array_equal(y, 16 * rounds + 1000 * (j + 100 * k) + grid[1] / 128)
 
 
 def test_blocks_that_communicate_keep_their_grid():

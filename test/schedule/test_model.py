@@ -81,11 +81,24 @@ def test_an_occupancy_that_would_spill_an_accumulator_is_not_kept():
         ({}, (128, 256, 64), 576, 2),
         ({}, (128, 256, 64), 512, 1),
         ({}, (256, 256, 64), 288, 4),
+        # Halves fill an idle card.
+        ({}, (128, 128, 64), 16, 4),
+        ({}, (128, 128, 64), 64, 2),
+        ({}, (128, 128, 64), 96, 1),
     ],
 )
 def test_blocks_share_a_tile_where_the_grid_or_the_registers_call_for_it(hints, tile, grid, parts):
     found = report(matmul.replace_hints(**hints), *[matrix()] * 3, *tile, grid=grid)
     assert (found.options["num_ctas"], found.spilled_bytes) == (parts, 0)
+
+
+def test_a_lone_block_takes_the_shared_memory_of_two():
+    args = *[matrix(1024, 1024)] * 3, 64, 128, 64
+    lone, crowded = (
+        report(matmul, *args, grid=n, persistent=False, explicit=True) for n in (128, 256)
+    )
+    assert (lone.options["occupancy"], crowded.options["occupancy"]) == (1, 2)
+    assert lone.options["num_stages"] >= 2 * crowded.options["num_stages"]
 
 
 def test_few_blocks_that_loop_long_get_a_deeper_pipeline():

@@ -135,7 +135,7 @@ class Program:
     gluon: str = ""
     #: Whether it has one and why, for a kernel and a chip that could.
     route: str = ""
-    #: So many neighbouring blocks along x work on one tile block. `ttir` tells them apart.
+    #: So many blocks along x work on one tile block. `ttir` tells them apart.
     parts: int = 1
     estimate: Estimate | None = None
 

@@ -6,7 +6,7 @@ from tiletriton.analysis.affine import Affine
 from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.ranges import Ranges
-from tiletriton.analysis.trends import Trends, rising_axes, scaled
+from tiletriton.analysis.trends import Trends, scaled, steady
 from tiletriton.analysis.uniformity import Uniformity, Varies
 from tiletriton.ir.control import body_of, bounds_of, carried, counter_of
 from tiletriton.ir.core import Op, Value
@@ -24,14 +24,17 @@ def is_uniform(analyses: Analyses, loop: Op) -> bool:
     return analyses[Uniformity].is_uniform(*bounds_of(loop))
 
 
-def growing_axis(analyses: Analyses) -> int | None:
-    """The one axis along which blocks loop over more and more dots, as in causal attention."""
-    axes: set[int] = set()
+def uneven_axis(analyses: Analyses) -> tuple[int, int] | None:
+    """The one axis along which blocks loop over ever more dots (+1), as in causal attention, or
+    over ever fewer (-1), as in its gradients of K and V."""
+    found: set[tuple[int, int]] = set()
     for loop in analyses.function.body.find(Trait.COUNTED):
-        if dots_in(loop):
+        if dots_in(loop) and not strides_over_grid(analyses, loop):
             lower, upper, _ = (analyses[Trends][bound] for bound in bounds_of(loop))
-            axes |= rising_axes(upper | scaled(lower, -1))
-    return axes.pop() if len(axes) == 1 else None
+            found |= steady(upper | scaled(lower, -1))
+    # Where a loop was split, its last part may shrink as the first one grows.
+    found = {each for each in found if each[1] > 0} or found
+    return found.pop() if len(found) == 1 else None
 
 
 def strides_over_grid(analyses: Analyses, loop: Op) -> bool:

@@ -27,8 +27,9 @@ def scaled(trend: Trend, slope: int) -> Trend:
     return frozenset((axis, sign * slope) for axis, sign in trend if slope)
 
 
-def rising_axes(trend: Trend) -> set[int]:
-    return {axis for axis, _ in trend if (axis, -1) not in trend}
+def steady(trend: Trend) -> Trend:
+    """Without the axes along which it both rises and falls."""
+    return trend - scaled(trend, -1)
 
 
 class Trends(Forward[Trend]):

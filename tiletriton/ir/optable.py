@@ -193,13 +193,14 @@ _TABLE = f"""
 1012 dot_wait@ours  T* pending:int %values*                         | signals
 1013 store_wait@ours  written:bool                                  | signals
 1014 proxy_fence@ours                                               | signals
+1016 opaque@ours  T %source                                         | signals
 """
 # `while` runs its region until the `condition` at its end is false, and its results are the values
 # that this passes on. `barrier` waits for all threads of the block, and the loads of its loop may
 # cross a passable one. Where some loads of a loop say by how many iterations they run `ahead`, the
 # others do not. `implicit` is an argument that the runtime supplies, and `get_part` says which of
 # the blocks that share a tile block this is. The ops after it are only in the roles that
-# `passes/explicit/` derives.
+# `passes/explicit/` derives. `opaque` gives its operand, in a way that LLVM can't see through.
 
 _MARKS = {"T": "result", "T*": "results", "#": "operand_count"}
 _OPERAND_KINDS = {"": "operand", "*": "operands", "...": "remaining_operands"}

@@ -67,6 +67,7 @@ _OPS_BY_SIGNATURE = {
     "> w": "implicit get_part",
     "> _": "undef",
     ">": "barrier proxy_fence store_wait",
+    "w > w": "opaque",
     "w >": "mbarrier_arrive",
     "w w >": "mbarrier_wait",
     "w n >": "ring_fill",

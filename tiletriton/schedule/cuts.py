@@ -23,6 +23,8 @@ _ROOM = 0.78
 _MFMA_ROOM = 0.6
 #: A block with fewer elements to move and compute than this is over in a few microseconds.
 _LONG_BLOCK = 1 << 18
+#: With so few blocks for each multiprocessor, twice as many still run at once.
+_IDLE = 1 / 2
 #: The elements of a slice, and of the least tile that keeps the threads of a block busy.
 _SLICE, _LEAST_TILE = 8192, 1024
 #: A loop is dealt out until a multiprocessor has so many blocks. A nest needs more, as its pipeline
@@ -72,11 +74,12 @@ def share_worth_splitting(
         if pressure.live_words > share * target.register_file:
             return _ANY_GAIN
         is_matmul = target.matrix_instruction == "wgmma" and len(function.body.find(Trait.DOT)) == 1
-        if is_matmul and grid and parts in grid.ragged:
+        # The halves of even a short matmul wait less for their loads and their store.
+        if is_matmul and grid and (parts in grid.ragged or crowd <= _IDLE):
             return _CLEAR_GAIN
     elif _carries_too_much(analyses, target):
         return _CLEAR_GAIN
-    is_idle = 0 < crowd <= 1 / 2 and pressure.largest_tile > _LEAST_TILE
+    is_idle = 0 < crowd <= _IDLE and pressure.largest_tile > _LEAST_TILE
     return _CLEAR_GAIN if is_idle and analyses[Work].elements > _LONG_BLOCK else None
 
 

@@ -6,21 +6,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiletriton.analysis.contiguity import long_axes
-from tiletriton.analysis.estimates import Estimates
-from tiletriton.analysis.loops import dots_in, is_uniform
+from tiletriton.analysis.loops import is_uniform
 from tiletriton.analysis.manager import Analyses
-from tiletriton.analysis.overlap import only_accumulates, tail_of, tile_loop
+from tiletriton.analysis.overlap import tail_of, tile_loop
 from tiletriton.analysis.rows import divide_rows
 from tiletriton.analysis.streams import looped_ops
 from tiletriton.base.options import Options
 from tiletriton.base.targets import Target
-from tiletriton.ir.control import body_of
-from tiletriton.ir.core import Op
+from tiletriton.ir.core import Op, expect
 from tiletriton.ir.hints import hints_for
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Tile
 from tiletriton.schedule.explicit_limits import ROWS, Subject, can_pair, refusal
+from tiletriton.schedule.explicit_memory import share_out
 from tiletriton.schedule.matmuls import LARGE_ACCUMULATOR
 from tiletriton.schedule.schedule import Roles, Schedule
 
@@ -31,17 +29,12 @@ SPARE_WORDS, MOST_WORDS = 40, 240
 LEAST_WORDS, PRODUCER_WORDS, COPY_WORDS = 24, 40, 16
 #: The columns of one matrix instruction, and the registers that it needs beside its result.
 MOST_COLUMNS, _BESIDE_A_DOT = 256, 32
-MOST_STAGES = 12
 #: From so many turns on, an epilogue is under a hundredth of a tile's time.
 _LONG_LOOP = 48
 #: With no more blocks for each multiprocessor, the hardware shares them out better than a loop.
 _FEW_BLOCKS = 2
 #: Few kernels leave registers for more consumer groups on a multiprocessor.
 _USUAL_GROUPS = 2
-#: Shared memory for the barriers, for what the roles capture, and that a block loses to the driver.
-OVERHEAD = 2 << 10
-#: A group converts a tile's layout in pieces of about this size.
-SCRATCH = 8 << 10
 
 
 class _Shape(NamedTuple):
@@ -62,6 +55,11 @@ def choose(analyses: Analyses, target: Target, given: Options, automatic: Schedu
     if not found and least <= _USUAL_GROUPS:
         found = _planned(analyses, target, given, automatic)
     if isinstance(found, Schedule) and found.warps * (found.occupancy or 1) >= least * GROUP_WARPS:
+        is_alone = automatic.estimate is not None and automatic.estimate.blocks <= 1
+        if is_alone and found.occupancy != 1 and not given.occupancy:
+            # No second block will come, so the rings can have its shared memory.
+            alone = replace(given, occupancy=1, num_warps=found.warps)
+            return expect(Schedule, _planned(analyses, target, alone, automatic))
         return found
     reason = found if isinstance(found, str) else "resident blocks overlap as much of the work"
     return replace(automatic, route=automatic_route(reason))
@@ -127,36 +125,34 @@ def _description(roles: Roles, stages: int, ctas: int, *, skewed: bool) -> str:
 class _Plan:
     def __init__(self, subject: Subject, target: Target, given: Options) -> None:
         self.subject, self.target, self.given = subject, target, given
-        self.analyses, self.streams = subject.analyses, subject.streams
-        self.body = self.analyses.function.body
-        self.dots, self.looped = self.body.find(Trait.DOT), looped_ops(self.body)
-        loops = (op for op in self.body.find(Trait.LOOP) if dots_in(op))
-        self.loops = [op for op in loops if body_of(op).ops[0] in self.looped]
-        self.only_accumulates = all(only_accumulates(self.analyses, op) for op in self.loops)
+        self.analyses, self.streams, self.dots = subject.analyses, subject.streams, subject.dots
         #: The groups only wait for tiles and start dots. One that converts an operand, or adds
         #: up partial sums itself, would keep another from the matrix unit.
         self.only_issues = (
-            self.only_accumulates
+            subject.only_accumulates
             and len(self.streams.direct) == 2 * len(self.dots)
             and not any(map(self._is_promoted, self.dots))
         )
 
     def schedule(self, automatic: Schedule) -> Schedule | str:
-        given, has_tile_loop = self.given, tile_loop(self.analyses.function) is not None
-        persistent = given.persistent
+        subject, given, persistent = self.subject, self.given, self.given.persistent
+        has_tile_loop = tile_loop(self.analyses.function) is not None
         if persistent is None:
             has_waves = automatic.estimate is None or automatic.estimate.blocks > _FEW_BLOCKS
-            persistent = self.only_accumulates and has_waves and not has_tile_loop
-            persistent = persistent and all(is_uniform(self.analyses, x) for x in self.loops)
+            persistent = subject.only_accumulates and has_waves and not has_tile_loop
+            persistent = persistent and all(is_uniform(self.analyses, x) for x in subject.loops)
         reason = "its tiles do not fit the registers, or its dots can't be divided by rows"
         for shape in self._shapes(has_turns=persistent or has_tile_loop):
             roles, room = self._roles(shape)
             cap = self.target.registers_for((shape.groups + 1) * GROUP * shape.occupancy)
-            if self.words(holds_operands=self.only_accumulates) > room or self._least(shape) > cap:
+            words = self.words(holds_operands=subject.only_accumulates)
+            if words > room or self._least(shape) > cap:
                 continue
-            has_tail = any(tail_of(self.analyses, op) for op in self.loops)
-            skewed = has_tail and self.words(holds_operands=True) <= room
-            stages, tma_stores = self._stages(shape, roles)
+            has_tail = any(tail_of(self.analyses, op) for op in subject.loops)
+            is_crowded = self.words(holds_operands=True) > room
+            skewed = has_tail and not is_crowded
+            size = self.target.shared_memory // shape.occupancy
+            roles, stages, tma_stores = share_out(subject, given, roles, shape.ctas, size)
             if stages < 2:
                 reason = "two stages do not fit shared memory"
                 continue
@@ -169,9 +165,10 @@ class _Plan:
                 ctas=shape.ctas,
                 tma_loads=given.tma is not False,
                 tma_stores=tma_stores,
+                parts_apart=automatic.parts > 1 and (persistent or has_tile_loop),
                 persistent=persistent,
                 flatten=False,
-                roles=roles,
+                roles=replace(roles, is_crowded=is_crowded),
                 skewed=skewed,
                 route=_description(roles, stages, shape.ctas, skewed=skewed),
             )
@@ -194,14 +191,14 @@ class _Plan:
         """An accumulator that two blocks can't hold must be divided among more."""
         is_asked = _asks_for_a_cluster(self.analyses, self.target, self.given)
         fits = self.words(holds_operands=True) <= self.target.register_file
-        return is_asked and self.only_accumulates and fits and can_pair(self.subject)
+        return is_asked and self.subject.only_accumulates and fits and can_pair(self.subject)
 
     def _roles(self, shape: _Shape) -> tuple[Roles, int]:
         """With the registers that they have for the tiles of one tile block."""
         ctas, groups, in_turn, occupancy = shape
-        copies = self._in_one_loop(dict.fromkeys(self.streams.copied, 1))
+        copies = self.subject.in_one_loop(dict.fromkeys(self.streams.copied, 1))
         producer = PRODUCER_WORDS + COPY_WORDS * copies
-        if not (copies or self.only_accumulates):
+        if not (copies or self.subject.only_accumulates):
             producer = LEAST_WORDS
         pool = self.target.registers_for((groups + 1) * GROUP * occupancy) * (groups + 1)
         consumer = min((pool - producer) // groups // 8 * 8, MOST_WORDS)
@@ -226,7 +223,7 @@ class _Plan:
         """Groups that drift apart hide each other's epilogues, but double the compile's time."""
         if self.given.in_step is not None:
             return self.given.in_step
-        return all(self.analyses[Estimates].trips(op) >= _LONG_LOOP for op in self.loops)
+        return self.subject.turns >= _LONG_LOOP
 
     def _least(self, shape: _Shape) -> int:
         """`ptxas` wants room for any one instruction in the registers that a thread starts with."""
@@ -241,47 +238,12 @@ class _Plan:
             lhs, start = dot.operand("lhs"), dot.operand("acc").op
             copies = (start not in self.dots) + self._is_promoted(dot)
             words[dot] = dot.result.tile.count * copies
-            if holds_operands and (dot, "lhs") not in self.streams.direct and lhs.op in self.looped:
+            is_held = (dot, "lhs") not in self.streams.direct and lhs.op in self.subject.looped
+            if holds_operands and is_held:
                 words[dot] += lhs.tile.size // 4
-        return self._in_one_loop(words)
+        return self.subject.in_one_loop(words)
 
     def _is_promoted(self, dot: Op) -> bool:
         """Products of fp8 are summed apart, and then added to the accumulator in full precision."""
         is_narrow = dot.operand("lhs").number.bits == 8 and not dot.attributes["fast_acc"]
-        return is_narrow and dot.operand("acc").op in {None, *self.looped}
-
-    def _in_one_loop(self, amounts: dict[Op, int]) -> int:
-        """The most that the ops of one loop come to."""
-        return max(sum(amounts.get(op, 0) for op in body_of(x).walk()) for x in self.loops)
-
-    def _stages(self, shape: _Shape, roles: Roles) -> tuple[int, bool]:
-        """As many as fit, and whether there is also room for the tiles that TMA stores."""
-        given, routes, owners = self.given, self.subject.routing.routes, 2 if roles.in_turn else 1
-        right = self.streams.sides["rhs"]
-        loads = {x: x.result.tile.size // shape.ctas ** (x in right) for x in self.streams.loads}
-        room = self.target.shared_memory // shape.occupancy - OVERHEAD - self._computed(roles)
-        room -= sum(size for op, size in loads.items() if op not in self.looped)
-        stores = [x for x in self.body.find(Trait.WRITES) if long_axes(x.payload.tile.shape)[1:]]
-        staged = sum(x.payload.tile.size * owners // shape.ctas for x in stores if x in routes)
-        stage, scratch = self._in_one_loop(loads), SCRATCH * roles.groups
-        with_tma = (room - staged - scratch * any(x not in routes for x in stores)) // stage
-        tma_stores = given.tma_store
-        if tma_stores is None:
-            # A block that ends with the store would only wait for it.
-            is_hidden = self.only_accumulates or tile_loop(self.analyses.function) is not None
-            least = given.num_stages or (3 if self.only_accumulates else 2)
-            tma_stores = is_hidden and with_tma >= least
-        tma_stores = tma_stores and given.tma is not False
-        wanted = given.num_stages or (MOST_STAGES if self.only_accumulates else 2)
-        return min(wanted, with_tma if tma_stores else (room - scratch) // stage), tma_stores
-
-    def _computed(self, roles: Roles) -> int:
-        """The shared memory for operands that the groups put there themselves."""
-        direct, left, right = self.streams.direct, {}, {}
-        for dot in self.dots:
-            lhs, rhs = dot.inputs[:2]
-            if (dot, "rhs") not in direct:
-                right[dot] = rhs.tile.size * roles.groups
-            if (dot, "lhs") not in direct and lhs.op not in self.looped:
-                left[lhs] = lhs.tile.size * roles.consumers // roles.parts
-        return sum(left.values()) + self._in_one_loop(right)
+        return is_narrow and dot.operand("acc").op in {None, *self.subject.looped}

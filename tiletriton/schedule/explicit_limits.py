@@ -6,8 +6,11 @@ from tiletriton.analysis.commutativity import is_commutative
 from tiletriton.analysis.contiguity import long_axes, moved_axes
 from tiletriton.analysis.descriptors import route_accesses
 from tiletriton.analysis.effects import is_plain
+from tiletriton.analysis.estimates import Estimates
+from tiletriton.analysis.loops import dots_in
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
+from tiletriton.analysis.overlap import only_accumulates
 from tiletriton.analysis.streams import Streams, looped_ops
 from tiletriton.base.elements import BF16, F8E4M3FN, F8E5M2, F16, F32, TF32, Number
 from tiletriton.base.targets import Target
@@ -30,6 +33,21 @@ class Subject:
         self.analyses = analyses
         self.routing = route_accesses(analyses, target, loads=tma, stores=tma, explicit=True)
         self.streams = Streams(analyses, self.routing)
+        body = analyses.function.body
+        self.dots, self.looped = body.find(Trait.DOT), looped_ops(body)
+        loops = (op for op in body.find(Trait.LOOP) if dots_in(op))
+        #: The innermost loops of dots.
+        self.loops = [op for op in loops if body_of(op).ops[0] in self.looped]
+        self.only_accumulates = all(only_accumulates(analyses, op) for op in self.loops)
+
+    @property
+    def turns(self) -> float:
+        """About how many the shortest of them has."""
+        return min(map(self.analyses[Estimates].trips, self.loops))
+
+    def in_one_loop(self, amounts: dict[Op, int]) -> int:
+        """The most that the ops of one loop come to."""
+        return max(sum(amounts.get(op, 0) for op in body_of(x).walk()) for x in self.loops)
 
 
 def refusal(subject: Subject) -> str | None:
@@ -38,7 +56,7 @@ def refusal(subject: Subject) -> str | None:
         return "the kernel has effects other than weak loads and stores"
     if reason := next(filter(None, map(_unsupported, function.body.walk())), None):
         return reason
-    if looped_ops(function.body).isdisjoint(streams.loads):
+    if subject.looped.isdisjoint(streams.loads):
         return "no loop loads a dot's operand in a way that can run ahead"
     if any(op.is_load and op not in streams.loads for op in subject.routing.routes):
         return "an operand's rows are too short to swizzle"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tiletriton.abi.kernel import Estimate
 from tiletriton.abi.sizes import crowd_class
-from tiletriton.analysis.loops import growing_axis, strides_over_grid
+from tiletriton.analysis.loops import strides_over_grid, uneven_axis
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.pipelining import can_flatten
 from tiletriton.analysis.register_pressure import RegisterPressure
@@ -80,8 +80,8 @@ class Model:
         threads = best.warps * target.warp_size
         registers = given.max_registers or (best.occupancy and self._cap(threads, best.occupancy))
         reorders = given.reorder is not False and matmuls.can_rearrange
-        growing = growing_axis(self.analyses) if reorders else None
-        has_chiplets = reorders and growing is None and target.chiplets > self.cut.parts
+        uneven = uneven_axis(self.analyses) if reorders else None
+        has_chiplets = reorders and uneven is None and target.chiplets > self.cut.parts
         automatic = replace(
             self.cut,
             warps=best.warps,
@@ -92,7 +92,7 @@ class Model:
             else None,
             tma_loads=tma,
             tma_stores=tma and tma_store,
-            longest_first=growing,
+            longest_first=uneven,
             chiplet_axes=sharing_order(self.analyses) if has_chiplets else None,
             kpack=given.kpack or matmuls.kpack,
             persistent=persistent,

@@ -20,6 +20,10 @@ class Roles:
     producer_warps: int
     #: For a thread of a consumer and of the producer, unless there are enough for all.
     registers: tuple[int, int] | None
+    #: The most pieces in which a tile passes to TMA's store. Its buffer has room for one.
+    pieces: int = 1
+    #: The consumers' tiles leave no registers for addresses that a loop would keep.
+    is_crowded: bool = False
 
     @property
     def consumers(self) -> int:
@@ -42,13 +46,16 @@ class Schedule:
     #: Blocks that each take a slice of one tile block's work, and those of a cluster with roles.
     parts: int = 1
     ctas: int = 1
+    #: The grid has the first parts of all tile blocks, then the second. Blocks keep the distances
+    #: that their author gave them, and so share more of their loads. It suits only a single wave.
+    parts_apart: bool = False
     #: Larger tiles are worked in slices.
     max_tile: int | None = None
     #: Whether the operands of dots come through TMA, and whether results leave that way.
     tma_loads: bool = False
     tma_stores: bool = False
-    #: The axis of the grid whose last blocks start first.
-    longest_first: int | None = None
+    #: The axis of the grid along which blocks get longer (+1) or shorter (-1), to be sorted by.
+    longest_first: tuple[int, int] | None = None
     #: Else the grid's axes, fastest first, along which each chiplet takes one run of blocks.
     chiplet_axes: tuple[int, ...] | None = None
     #: The matrix instructions that one read from shared memory feeds, on AMD.

@@ -58,6 +58,16 @@ def attention(q, k, v, out, scale, size: Size):
     ct.store(out, (ct.bid(1), ct.bid(0), 0), (total / weight).astype(out.dtype)[None, :, :])
 
 
+@launched((3, 2), real(2, 96, 32, dtype="f2"), real(2, 96, 32))
+def later_rows(x, y):
+    """The first blocks are the longest."""
+    total = ct.zeros((1, 32, 32), ct.float32)
+    for j in range(ct.bid(0), 3):
+        rows = ct.load(x, (ct.bid(1), j, 0), (1, 32, 32))
+        total = ct.mma(rows, rows, total)
+    ct.store(y, (ct.bid(1), ct.bid(0), 0), total)
+
+
 @launched((2, 2), real(96, 40), real(40, 96))
 def transpose(x, y):
     ct.store(y, (ct.bid(1), ct.bid(0)), ct.transpose(ct.load(x, (ct.bid(0), ct.bid(1)), (64, 32))))

@@ -68,8 +68,10 @@ def start_of(index, STEP: tl.constexpr):
     last: tl.constexpr = 2**31 // STEP - 1
     return tl.where((index >= 0) & (index < last), index, last).to(tl.int32) * STEP
 
-def longest_first(AXIS: tl.constexpr, ONE: tl.constexpr, TWO: tl.constexpr, PARTS: tl.constexpr):
-    """The block's id along three axes, such that those with a high one along AXIS start first."""
+def longest_first(
+    AXIS: tl.constexpr, ONE: tl.constexpr, TWO: tl.constexpr, PARTS: tl.constexpr, UP: tl.constexpr
+):
+    """The block's id along three axes. Those that start first have a low one along AXIS if UP."""
     grid = tl.num_programs(0) // PARTS, tl.num_programs(1), tl.num_programs(2)
     block = (tl.program_id(2) * grid[1] + tl.program_id(1)) * grid[0] + tl.program_id(0) // PARTS
     # A section takes a few lines along AXIS, so that its blocks still share the cache.
@@ -77,8 +79,8 @@ def longest_first(AXIS: tl.constexpr, ONE: tl.constexpr, TWO: tl.constexpr, PART
     width = tl.maximum(1024 // length, 1)
     start, within = block // (width * length) * width, block % (width * length)
     width = tl.minimum(width, across * grid[TWO] - start)
-    line = start + within % width
-    return length - 1 - within // width, line % across, line // across
+    line, rank = start + within % width, within // width
+    return rank if UP else length - 1 - rank, line % across, line // across
 '''
 _HELPERS = {
     text[4:].partition("(")[0]: text.strip() for text in re.split(r"\n\n(?=def )", _SOURCE.strip())

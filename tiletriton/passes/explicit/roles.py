@@ -18,6 +18,7 @@ from tiletriton.passes.emit import copy_op
 from tiletriton.passes.explicit.groups import Links, RowGroup, TurnGroup
 from tiletriton.passes.explicit.operands import place_operands
 from tiletriton.passes.explicit.protocol import Producer
+from tiletriton.passes.explicit.resident import address_in_each_turn
 from tiletriton.passes.explicit.rings import (
     Memory,
     Stream,
@@ -138,4 +139,6 @@ def _consume(role: Role, number: int, roles: Roles, memory: Memory, links: Links
     if isinstance(group, TurnGroup):
         group.share(expect(Op, turns), role.ordered)
     group.rewrite(body)
+    if roles.is_crowded:
+        address_in_each_turn(body, shared)
     body.ops.insert(-1, Op("store_wait", location=body.terminator.location))

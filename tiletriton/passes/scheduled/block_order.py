@@ -17,10 +17,10 @@ _SHORT_SECTION = 256
 
 def run(unit: Unit) -> bool:
     """The blocks at one place on the other two axes form a line. A section takes a few lines, and
-    runs the last block of each, then the one before, and so on."""
-    function, axis = unit.function, unit.schedule.longest_first
-    if axis is None:
+    runs the longest block of each, then the next, and so on."""
+    if unit.schedule.longest_first is None:
         return False
+    function, (axis, slope) = unit.function, unit.schedule.longest_first
     emit = Emitter([], function.location)
     grid, started = starting_order(emit)
     do, one = emit.unsigned, emit.constant(1, INDEX)
@@ -38,8 +38,9 @@ def run(unit: Unit) -> bool:
     within = do("remi", started, section_size)
     width = do("mini", width, do("subi", lines, first_line))
     line = do("addi", first_line, do("remi", within, width))
+    rank = do("divi", within, width)
     index = {
-        axis: do("subi", do("subi", grid[axis], one), do("divi", within, width)),
+        axis: do("subi", do("subi", grid[axis], one), rank) if slope > 0 else rank,
         first: do("remi", line, grid[first]),
         second: do("divi", line, grid[first]),
     }

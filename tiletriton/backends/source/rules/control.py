@@ -26,8 +26,10 @@ def _grid(cx: Context, op: Op) -> list[Held | None]:
             return cx.let(f"tl.num_programs({axis}){share}", "blocks")
         if schedule.longest_first is None or schedule.persistent:
             return cx.let(f"tl.program_id({axis}){share}", _PIDS[axis])
-        axes = [schedule.longest_first, *(n for n in range(3) if n != schedule.longest_first)]
-        found = cx.let(f"{cx.helper('longest_first')}{listed([*axes, schedule.parts])}", "ids")
+        uneven, slope = schedule.longest_first
+        axes = [uneven, *(n for n in range(3) if n != uneven)]
+        arguments = listed([*axes, schedule.parts, slope < 0])
+        found = cx.let(f"{cx.helper('longest_first')}{arguments}", "ids")
         return cx.let(f"{found}[{axes.index(axis)}]", _PIDS[axis])
 
     users = cx.graph.users

@@ -18,7 +18,7 @@ from tiletriton.backends.triton.explicit.pairs import Pairs
 from tiletriton.backends.triton.values import Value
 from tiletriton.base.errors import Location, UnsupportedError
 from tiletriton.base.targets import Target
-from tiletriton.ttir.types import Type
+from tiletriton.ttir.types import Shape, Type
 
 _Created = tuple[Any, list[Value]]
 #: `ttg.barrier`'s bit for shared memory.
@@ -238,10 +238,36 @@ class GluonBuilder(Builder):
 
     def _store(self, descriptor: Value, value: Value, *coordinates: Value) -> _Created:
         buffer = self.staging[descriptor]
+        if value.shape != buffer.shape:
+            left, right = self._column_halves(value)
+            self._store(descriptor, left, *coordinates)
+            *outer, column = coordinates
+            return self._store(descriptor, right, *outer, column + left.shape[1])
         self.await_stores(only_reads=True)
         self.store_shared(value, buffer)
         operands = [descriptor, *coordinates, buffer]
         return self.spelled("ttng.async_tma_copy_local_to_global", operands)
+
+    def _column_halves(self, matrix: Value) -> list[Value]:
+        """Of a matrix that fills the threads. No element leaves its register."""
+        (rows, columns), steps = (
+            matrix.shape,
+            layouts.accumulator_steps(matrix.type, self.warps, ()),
+        )
+        width = columns // 2
+
+        def typed(shape: Shape, steps: layouts.Steps) -> tuple[Type, str]:
+            kind = Type(matrix.element, shape)
+            return kind, layouts.tensor(kind, layouts.linear(steps))
+
+        stacked = [[[row, *divmod(column, width)] for row, column in each] for each in steps]
+        turned = [[[row, column, half] for row, half, column in each] for each in stacked]
+        halved = typed((rows, width), [[x[:2] for x in each if not x[2]] for each in turned])
+        whole = self.laid_out(matrix, layouts.linear(steps))
+        _, values = self.spelled("tt.reshape", [whole], [typed((rows, 2, width), stacked)])
+        order = {"order": i32_array((0, 2, 1))}
+        _, values = self.spelled("tt.trans", values, [typed((rows, width, 2), turned)], order)
+        return self.spelled("tt.split", values, [halved] * 2)[1]
 
     def _spelling(self, kind: Type) -> str:
         if not kind.shape:

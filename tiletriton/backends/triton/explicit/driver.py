@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 from tiletriton.abi.kernel import Descriptor
 from tiletriton.analysis.contiguity import long_axes
@@ -20,6 +21,7 @@ from tiletriton.ir.core import Function, Op, expect
 from tiletriton.passes.explicit.rings import Barriers, Slot
 from tiletriton.passes.explicit.roles import Cast, Role, derive
 from tiletriton.passes.unit import Unit
+from tiletriton.schedule.explicit_memory import pieces_of
 from tiletriton.schedule.schedule import Roles
 from tiletriton.ttir.types import Type
 
@@ -56,8 +58,8 @@ def _matrix(cx: Context, slot: Slot, *count: int) -> Shared:
 
 
 def _boxes(cx: Context, b: GluonBuilder, cast: Cast) -> dict[Descriptor, Shared]:
-    """What each descriptor moves at a time. A group stores only its own rows."""
-    boxes = {}
+    """What each descriptor moves at a time. A group stores only its own rows, in pieces."""
+    boxes, roles = {}, expect(Roles, cx.schedule.roles)
     for role in (cast.producer, *cast.consumers):
         for op, route in role.routes.items():
             if op in role.streams:
@@ -66,6 +68,9 @@ def _boxes(cx: Context, b: GluonBuilder, cast: Cast) -> dict[Descriptor, Shared]
                 box = Shared(cx.type(op.payload), b.halves)
                 if route.axes[-1] == long_axes(op.payload.tile.shape)[0]:
                     box = Shared(box.turned.kind, box.turned.halves)
+                rows, columns = box.kind.shape
+                piece = Type(box.kind.element, (rows, columns // pieces_of(route, roles)))
+                box = replace(box, kind=piece)
             boxes[route.descriptor] = box
     return boxes
 

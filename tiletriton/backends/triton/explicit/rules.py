@@ -9,6 +9,7 @@ from tiletriton.backends.triton.builder import i32, i32_array
 from tiletriton.backends.triton.explicit import layouts
 from tiletriton.backends.triton.explicit.builder import GluonBuilder
 from tiletriton.backends.triton.lowering.context import Context, rule, squeezed_axis
+from tiletriton.backends.triton.lowering.intrinsics import assembly
 from tiletriton.backends.triton.lowering.memory import descriptor_operands
 from tiletriton.backends.triton.lowering.views import locate_tile
 from tiletriton.backends.triton.values import Value
@@ -116,6 +117,12 @@ def _slot(context: Context, op: Op) -> Value:
     cx = expect(RoleContext, context)
     slots, _ = cx.rings[op.attributes["ring"]]
     return _oriented(cx, op, cx.b.item(slots, cx.get(op.operand("index"))))
+
+
+@rule("opaque")
+def _opaque(cx: Context, op: Op) -> Value:
+    source, move = cx.get(op.operand("source")), assembly("mov.b32 $0, $1;", "=r,r", pure=False)
+    return cx.b.create("tt.elementwise_inline_asm", [source], [source.type], move)[1][0]
 
 
 @rule("shared_slice")

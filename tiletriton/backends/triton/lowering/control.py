@@ -28,12 +28,21 @@ def _grid(cx: Context, op: ir.Op) -> list[Value]:
         grid_query(cx, _GRID_QUERIES[op.name], axis) if cx.users[result] else cx.b.arange(1)
         for axis, result in enumerate(op.results)
     )
+    if cx.schedule.parts_apart and op.name == "get_tile_block_id":
+        return [cx.b.arith("remui", x, _tile_blocks(cx)), y, z]
     return [x >> cx.schedule.parts.bit_length() - 1, y, z]
+
+
+def _tile_blocks(cx: Context) -> Value:
+    return grid_query(cx, "tt.get_num_programs", 0) >> cx.schedule.parts.bit_length() - 1
 
 
 @rule("get_part")
 def _part(cx: Context, op: ir.Op) -> Value:
-    return grid_query(cx, "tt.get_program_id", 0) & cx.schedule.parts - 1
+    block = grid_query(cx, "tt.get_program_id", 0)
+    if cx.schedule.parts_apart:
+        return cx.b.arith("divui", block, _tile_blocks(cx))
+    return block & cx.schedule.parts - 1
 
 
 @rule("implicit")
