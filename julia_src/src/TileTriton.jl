@@ -34,6 +34,7 @@ const INTERNALS = preference("compiler_internals", @load_preference("compiler_in
 const LARGE_WORKLOAD = preference("workload", @load_preference("workload"), ("small", "large")) == "large"
 
 include("python.jl")
+include("interrupts.jl")
 include("array.jl")
 include("cutile.jl")
 include("translation.jl")

@@ -49,12 +49,16 @@ end
 
 function emit(cache, instance, const_argtypes, opts::CodegenOptions, aliased::Bool)
     ir, returned = ct.emit_julia(cache, instance; const_argtypes)
+    check_interrupt()
     structured, returned, meta = ct.emit_structured(ir, returned)
     aliased && pin_loads!(structured)
     # Only checked: Triton has one level of optimization.
     ct.resolve_hint(opts.opt_level, meta, :opt_level, opts.sm_arch)
     name = ct.sanitize_name(string(instance.def.name))
-    return ct.emit_tile(structured, returned, meta; name, opts, cache, const_argtypes)
+    bytecode = ct.emit_tile(structured, returned, meta; name, opts, cache, const_argtypes)
+    # cuTile catches all errors in places, and what it makes of an interrupt must not be kept.
+    check_interrupt()
+    return bytecode
 end
 
 """

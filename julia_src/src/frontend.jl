@@ -55,10 +55,11 @@ function described_value(description::Py)
     return only(reinterpret(element_type(first), pybytes(Vector{UInt8}, description[2])))
 end
 
-function python_bytecode(f::Py, descriptions::Py, number::Py, aliased::Py)
+function python_bytecode(raised::Py, f::Py, descriptions::Py, number::Py, aliased::Py)
     types = Any[described_type(each) for each in descriptions]
     job = Job(codegen_options(compute_capability(number), Dict{Symbol,Any}()), pytruth(aliased))
-    return pybytes(translate(kernel_argument(pyjlvalue(f)), types, job).bytecode)
+    kernel = Ref{Any}(kernel_argument(pyjlvalue(f)))
+    return pybytes(interruptibly(() -> translate(kernel[], types, job).bytecode, raised)::Vector{UInt8})
 end
 
 "The number of a Julia value's converted type, its layout and its words."
@@ -118,12 +119,14 @@ python_stream(owner::Py, gpu::Py) =
 "Where Python can read the world counter without entering Julia."
 python_world() = Py(UInt(cglobal(:jl_world_counter)))
 
-function python_include(path::Py)
+function python_include(raised::Py, path::Py)
     file = string(path)
     namespace = Core.eval(Main, :(module $(gensym(first(splitext(basename(file))))) end))
     try
-        Base.include(namespace, file)
+        interruptibly(() -> Base.include(code -> (check_interrupt(); code), namespace, file), raised)
     catch error
+        # The file's own errors are `LoadError`s.
+        error isa PyException && rethrow()
         # Below the file's own top level, there are only the frames that brought it here.
         frames = stacktrace(catch_backtrace())
         own = something(findlast(frame -> frame.file === Symbol(file), frames), 0)

@@ -52,8 +52,11 @@ function frontend_workload()
     functions["world"]()
     Py(TileTriton).seval("python_interface()")
     Py(Workload).elementwise
-    functions["bytecode"](wrapper, (vector, vector, ("scalar", "float32"), constant), 90, false)
-    precompile(python_include, (Py,))
+    functions["bytecode"](pylist(), wrapper, (vector, vector, ("scalar", "float32"), constant), 90, false)
+    precompile(python_include, (Py, Py))
+    precompile(watching, (Function, Py))
+    precompile(interrupt_waits, ())
+    precompile(after_collection, (Base.RefValue{Int},))
     return
 end
 

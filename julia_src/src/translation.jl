@@ -24,10 +24,10 @@ const COMPILER_WORLD = Ref(typemax(UInt))
 
 "The Tile IR of `f` for arguments of the converted `types`."
 Base.@nospecializeinfer function translate(@nospecialize(f), types::Vector{Any}, job::Job)
-    @lock COMPILER_LOCK begin
+    @lock COMPILER_LOCK @with_finalizers begin
         call = (COMPILER_WORLD[], translate_in, Base.get_world_counter(), f, types, job)
-        return (@static INTERNALS ? interpreting(Base.invoke_in_world, call...) :
-                                    Base.invoke_in_world(call...))::Translation
+        (@static INTERNALS ? interpreting(Base.invoke_in_world, call...) :
+                             Base.invoke_in_world(call...))::Translation
     end
 end
 

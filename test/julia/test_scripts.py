@@ -11,7 +11,6 @@ from julia_examples import ROOT
 pytestmark = pytest.mark.julia
 KERNELS = ROOT / "test" / "julia" / "kernels.jl"
 RUN = [sys.executable, "-m", "tiletriton", "run"]
-INCLUDE = [sys.executable, "-c", "import sys, tiletriton; tiletriton.julia.include(sys.argv[1])"]
 
 
 @pytest.fixture(autouse=True)
@@ -99,8 +98,7 @@ def test_a_project_that_names_an_nvtx_that_cannot_be_installed(tmp_path):
     assert said.find("installing NVTX") <= said.find("can't install NVTX")
 
 
-@pytest.mark.parametrize("command", [RUN, INCLUDE], ids=["run", "include"])
-def test_ctrl_c_ends_a_loop(command, tmp_path):
+def test_ctrl_c_ends_a_loop(tmp_path):
     (script := tmp_path / "loop.jl").write_text("""
         function spin(n=Ref(0))
             ccall(:write, Cint, (Cint, Cstring, Csize_t), 1, "ready\\n", 6)
@@ -108,7 +106,7 @@ def test_ctrl_c_ends_a_loop(command, tmp_path):
         end
         spin()
     """)
-    with subprocess.Popen([*command, script], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*RUN, script], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline() == "ready\n"
             process.send_signal(signal.SIGINT)

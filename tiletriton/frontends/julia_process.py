@@ -29,6 +29,8 @@ end
 _UUID = "43693349-b51d-46e4-bbf4-23a71bb96368"
 _PACKAGE = f'Base.PkgId(Base.UUID("{_UUID}"), "TileTriton")'
 _HANDLE_SIGNALS = "PYTHON_JULIACALL_HANDLE_SIGNALS"
+#: The calls that interrupts.jl watches.
+_LONG_CALLS = ("include", "bytecode")
 
 
 class Julia(NamedTuple):
@@ -38,24 +40,65 @@ class Julia(NamedTuple):
     thread: int
 
 
-@contextlib.contextmanager
-def interruptible() -> Iterator[None]:
-    """Let Ctrl-C end the program, which Python can't do while Julia runs.
+def _handler_of_ctrl_c() -> Callable[..., object] | None:
+    """The Python function, if it would run in this thread."""
+    handler = signal.getsignal(signal.SIGINT)
+    is_main = threading.current_thread() is threading.main_thread()
+    return handler if is_main and callable(handler) else None
 
-    An interactive session, or a program with a handler of its own, gets its turn afterwards.
+
+@contextlib.contextmanager
+def _ctrl_c_twice_exits(*, hold_back: bool = False) -> Iterator[None]:
+    """Not all that Julia does can be interrupted, so a second Ctrl-C ends a plain program at once.
+
+    With `hold_back`, the first one takes effect afterwards.
     """
-    is_ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        and not (hasattr(sys, "ps1") or sys.flags.inspect)
-    )
-    if is_ours:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    handler = _handler_of_ctrl_c()
+    is_interactive = hasattr(sys, "ps1") or sys.flags.inspect
+    is_plain = handler is signal.default_int_handler and not is_interactive
+    if handler is None or not (is_plain or hold_back):
+        yield
+        return
+    held: list[int] = []
+    ours = (lambda number, _: held.append(number)) if hold_back else handler
     try:
+        signal.signal(signal.SIGINT, ours)
+        if is_plain:
+            # The same handler again, for one signal only.
+            library = ctypes.PyDLL(None)
+            library.PyOS_getsig.restype = ctypes.c_void_p
+            library.sysv_signal(signal.SIGINT, ctypes.c_void_p(library.PyOS_getsig(signal.SIGINT)))
         yield
     finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        # Code that Julia has run may have set a handler of its own.
+        if signal.getsignal(signal.SIGINT) is ours:
+            signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(signal.SIGINT, None)
+
+
+def _call_interruptibly(function: Callable[..., Any], args: tuple[object, ...]) -> Any:
+    """Julia runs the handlers of signals, and ends the call once `raised` has an exception."""
+    raised: list[BaseException] = []
+    report = sys.unraisablehook
+
+    def rescue(unraisable: sys.UnraisableHookArgs) -> None:
+        # A handler ran in the finalizer of an object that Julia's collector let go of.
+        if isinstance(unraisable.exc_value, KeyboardInterrupt | SystemExit):
+            raised.append(unraisable.exc_value)
+        else:
+            report(unraisable)
+
+    try:
+        if _handler_of_ctrl_c() is not None:
+            sys.unraisablehook = rescue
+        with _ctrl_c_twice_exits():
+            return function(raised, *args)
+    finally:
+        if sys.unraisablehook is rescue:
+            sys.unraisablehook = report
+        if raised:
+            raise raised[-1] from None
 
 
 @contextlib.contextmanager
@@ -119,10 +162,11 @@ def _load_package(base: Any) -> None:
 def start() -> Julia:
     if sys.modules.get("juliacall") is None:
         installation.install()
-    with installation.notices_while_loading(), interruptible():
+    # An exception in the Python code that a package runs as it loads would leave it half loaded.
+    with _ctrl_c_twice_exits(hold_back=True), installation.notices_while_loading():
         base = _import_juliacall().Base
         _load_package(base)
-    functions = base.seval(f"Base.require({_PACKAGE}).python_interface()")
+        functions = base.seval(f"Base.require({_PACKAGE}).python_interface()")
     world = ctypes.c_size_t.from_address(functions["world"]())
     return Julia(functions, lambda: world.value, threading.get_ident())
 
@@ -137,7 +181,8 @@ def call(name: str, *args: object, location: Location | None = None) -> Any:
             location,
         )
     try:
-        return julia.functions[name](*args)
+        function = julia.functions[name]
+        return _call_interruptibly(function, args) if name in _LONG_CALLS else function(*args)
     except sys.modules["juliacall"].JuliaError as error:
         message, wrong_arguments, place = julia.functions["explain"](error.exception)
     kind = ArgumentError if wrong_arguments and name != "include" else FrontEndError

@@ -44,5 +44,4 @@ def include(path: str | os.PathLike[str]) -> Any:
     if not Path(path).is_file():
         raise ArgumentError(f"there is no file {path}")
     file = os.path.abspath(path)
-    with julia_process.interruptible():
-        return _File(file, julia_process.call("include", file))
+    return _File(file, julia_process.call("include", file))
