@@ -28,7 +28,7 @@ function preference(name::String, given, choices::Tuple)
     error("TileTriton's preference `$name` is $(join(map(repr, choices), " or ")), not $(repr(given))")
 end
 
-"Whether internals/ is in use. It spares time, and is written for the one release that it has run on."
+"Whether internals/ is in use. It is written for the one release that it has run on."
 const INTERNALS = preference("compiler_internals", @load_preference("compiler_internals"), (true, false)) &&
     v"1.12" <= VERSION < v"1.13-"
 const LARGE_WORKLOAD = preference("workload", @load_preference("workload"), ("small", "large")) == "large"
@@ -42,6 +42,7 @@ if INTERNALS
     include("internals/interpreter.jl")
     include("internals/constants.jl")
     include("internals/image.jl")
+    include("internals/collections.jl")
 end
 include("arguments.jl")
 include("streams.jl")

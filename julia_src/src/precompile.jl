@@ -56,7 +56,7 @@ function frontend_workload()
     precompile(python_include, (Py, Py))
     precompile(watching, (Function, Py))
     precompile(interrupt_waits, ())
-    precompile(after_collection, (Base.RefValue{Int},))
+    @static INTERNALS && precompile(after_collection, (Base.RefValue{Int},))
     return
 end
 

@@ -92,6 +92,17 @@ def python(program, *options):
             os.close(terminal)
 
 
+@pytest.fixture(scope="module")
+def has_internals(tmp_path_factory):
+    """Without them, a loop that only computes can't be interrupted."""
+    (file := tmp_path_factory.mktemp("internals") / "ask.jl").write_text(
+        "import TileTriton; print(TileTriton.INTERNALS)"
+    )
+    program = f"import tiletriton; tiletriton.julia.include({str(file)!r})"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    return {b"true": True, b"false": False}[done.stdout]
+
+
 @pytest.fixture
 def include(tmp_path):
     def statement(code):
@@ -101,8 +112,9 @@ def include(tmp_path):
     return statement
 
 
-def test_a_program_ends_through_its_finally_blocks(include):
-    call = include('try spin() finally println("Julia cleans up") end')
+def test_a_program_ends_through_its_finally_blocks(include, has_internals):
+    endless = ENDLESS["loop" if has_internals else "sleep"]
+    call = include(f'try {endless} finally println("Julia cleans up") end')
     with python(f"try: {call}\nfinally: print('Python cleans up')") as program:
         program.expect_ready()
         program.ctrl_c()
@@ -111,10 +123,10 @@ def test_a_program_ends_through_its_finally_blocks(include):
         assert program.process.wait(60) == -signal.SIGINT
 
 
-def test_the_prompt_comes_back_and_the_next_launch_works(include):
+def test_the_prompt_comes_back_and_the_next_launch_works(include, has_internals):
     with python("", "-i") as session:
-        for code in ENDLESS.values():
-            session.type(include(code) + "\n")
+        for name in ENDLESS if has_internals else ("sleep", "python"):
+            session.type(include(ENDLESS[name]) + "\n")
             session.expect_ready()
             session.ctrl_c()
             assert "Error" not in session.expect("KeyboardInterrupt\r\n>>> ")
@@ -127,7 +139,9 @@ def test_the_prompt_comes_back_and_the_next_launch_works(include):
 
 
 @pytest.mark.parametrize("name", ["loop", "sleep"])
-def test_a_handler_of_the_programs_own_decides(include, name):
+def test_a_handler_of_the_programs_own_decides(include, name, has_internals):
+    if name == "loop" and not has_internals:
+        pytest.skip("needs the internals of Julia 1.12")
     text = f"""
 def patient(*_):
     signal.signal(signal.SIGINT, impatient)

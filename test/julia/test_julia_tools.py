@@ -29,4 +29,4 @@ def test_a_port_has_the_names_and_the_constants(tmp_path):
 
 
 def test_a_profile_names_the_line(tmp_path):
-    assert re.search(r"matmul\.jl:12: \d+ blocks leave", output_of(tmp_path, "profile"))
+    assert re.search(r"matmul\.jl:12: 24 blocks leave", output_of(tmp_path, "profile"))
