@@ -250,11 +250,8 @@ class GluonBuilder(Builder):
 
     def _column_halves(self, matrix: Value) -> list[Value]:
         """Of a matrix that fills the threads. No element leaves its register."""
-        (rows, columns), steps = (
-            matrix.shape,
-            layouts.accumulator_steps(matrix.type, self.warps, ()),
-        )
-        width = columns // 2
+        steps = layouts.accumulator_steps(matrix.type, self.warps, ())
+        rows, width = matrix.shape[0], matrix.shape[1] // 2
 
         def typed(shape: Shape, steps: layouts.Steps) -> tuple[Type, str]:
             kind = Type(matrix.element, shape)
