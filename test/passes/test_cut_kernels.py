@@ -45,6 +45,21 @@ def test_rows_and_columns_are_cut(device, rng, options, stages):
 
 
 @ct.kernel
+def two_widths(x, y, z):
+    tile = ct.load(x, (0, ct.bid(0)), (2, 128), padding_mode=ZERO)
+    ct.store(y, (0, ct.bid(0)), tile + 1)
+    ct.store(z, (0, ct.bid(0)), tile + 2)
+
+
+@pytest.mark.parametrize("widths", [(3, 5), (16, 17), (97, 33), (40, 127), (129, 200), (9, 128)])
+def test_stores_in_slices_reach_the_end_of_each_array(device, rng, widths):
+    x, (y, z) = small(rng, 2, 256), np.zeros((2, 2, 256), np.float32)
+    device.launch(two_widths, 2, x, y[:, : widths[0]], z[:, : widths[1]], max_tile=32)
+    for found, width, added in zip((y, z), widths, (1, 2), strict=True):
+        np.testing.assert_array_equal(found, np.where(np.arange(256) < width, x + added, 0))
+
+
+@ct.kernel
 def subtract_peak(x, places):
     tile = ct.load(x, (ct.bid(0), 0), (1, 256))
     ct.store(places, ct.bid(0), ct.argmax(tile))

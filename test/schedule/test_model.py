@@ -106,6 +106,33 @@ def test_few_blocks_that_loop_long_get_a_deeper_pipeline():
     assert few.options["num_stages"] > 2 > many.options["num_stages"]
 
 
+@ct.kernel
+def affine_rows(x, scale, shift, y, width: Int, is_persistent: ct.Constant[bool]):
+    factor = ct.load(scale, 0, width).astype(ct.float32)
+    offset = ct.load(shift, 0, width).astype(ct.float32)
+
+    def one(row):
+        tile = ct.load(x, (row, 0), (1, width)).astype(ct.float32)
+        result = (tile - ct.sum(tile * tile)) * factor[None, :] + offset[None, :]
+        ct.store(y, (row, 0), result.astype(y.dtype))
+
+    if is_persistent:
+        for row in range(ct.bid(0), x.shape[0], ct.num_blocks(0)):
+            one(row)
+    else:
+        one(ct.bid(0))
+
+
+@pytest.mark.parametrize(
+    ("width", "is_persistent", "most"),
+    [(8192, False, None), (16384, False, 4096), (16384, True, None), (32768, True, 8192)],
+)
+def test_a_tile_is_never_worked_in_halves(width, is_persistent, most):
+    rows, line = matrix(8192, width), ArraySpec((width,), "float16")
+    args, grid = (rows, line, line, rows, width, is_persistent), 132 if is_persistent else 8192
+    assert report(affine_rows, *args, grid=grid).options.get("max_tile") == most
+
+
 def test_a_report_has_the_estimate_and_its_limit():
     found = report(normalize, *ROWS, grid=16384)
     least = 2 * 16384 * 4096 * 2 / 3350e3

@@ -21,6 +21,8 @@ _ANY_GAIN, _CLEAR_GAIN = 0.95, 0.7
 _ROOM = 0.78
 #: The same where all the operands of dots pass through registers too.
 _MFMA_ROOM = 0.6
+#: The same in a pipelined loop, whose tiles are read from shared memory only as they are needed.
+_PIPED_ROOM = 1.1
 #: A block with fewer elements to move and compute than this is over in a few microseconds.
 _LONG_BLOCK = 1 << 18
 #: With so few blocks for each multiprocessor, twice as many still run at once.
@@ -87,5 +89,13 @@ def max_tile(analyses: Analyses, target: Target, given: Options) -> int | None:
     """The elements from which on a tile is worked in slices, if any is."""
     if given.max_tile:
         return given.max_tile
-    is_too_large = analyses[RegisterPressure].live_words > _ROOM * target.register_file
-    return _SLICE if is_too_large and not analyses.function.body.find(Trait.DOT) else None
+    pressure, body = analyses[RegisterPressure], analyses.function.body
+    share = pressure.live_words / target.register_file
+    if share <= _ROOM or body.find(Trait.DOT):
+        return None
+    if pressure.largest_tile != 2 * _SLICE:
+        return _SLICE
+    # Halves would be unrolled, and take the registers of the whole. Slices also end the pipeline of
+    # a loop round them, which is worth more than a few registers.
+    is_piped = target.vendor.inline_ptx and any(map(is_innermost, body.find(Trait.COUNTED)))
+    return None if is_piped and share <= _PIPED_ROOM else _SLICE // 2

@@ -7,15 +7,18 @@ needs. Those that don't wait for one another share a loop. The others load again
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 from tiletriton.analysis.axes import Demand, Slice, count_of, operand_axes
+from tiletriton.analysis.bounds import Bounds, Check
 from tiletriton.analysis.commutativity import is_commutative
 from tiletriton.analysis.contiguity import long_axes
 from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.manager import Analyses
 from tiletriton.analysis.memory_order import MemoryOrder
 from tiletriton.analysis.offsets import offsets_of
+from tiletriton.analysis.views import extent_of
 from tiletriton.ir.control import body_of, carry
 from tiletriton.ir.core import Block, Op, Value
 from tiletriton.ir.traits import Trait
@@ -168,6 +171,7 @@ def _is_in_place(analyses: Analyses, load: Op, sink: _Sink) -> bool:
 class _Writer:
     def __init__(self, analyses: Analyses, sinks: dict[Op, _Sink]) -> None:
         self._sinks, self._order = sinks, analyses[FlowGraph].order
+        self._cropped = {op for op, sink in sinks.items() if _is_cropped(analyses, sink)}
         loads = {op for sink in sinks.values() for op, _ in sink.loads}
         #: For each load that a store waits for, the tokens of its slices so far.
         self._read: dict[Op, list[Value]] = {
@@ -210,8 +214,8 @@ class _Writer:
             copy = slicer.copy(inner, op, axis)
             read += [(op, copy.results[-1])] * (op in self._read)
 
-        bounds = {"lower": 0, "upper": count, "step": 1}
-        operands = {name: [emit.constant(n, INDEX)] for name, n in bounds.items()}
+        lower, step = emit.constant(0, INDEX), emit.constant(1, INDEX)
+        operands = {"lower": [lower], "upper": [self._trips(emit, group)], "step": [step]}
         body = Block([counter], [Op("continue", location=emit.location)])
         loop, after = (
             Op("for", operands, (), None, [body], emit.location),
@@ -240,6 +244,35 @@ class _Writer:
         body.ops[:0] = inner.ops
         emit.ops += loop, *after.ops
 
+    def _trips(self, emit: Emitter, group: list[_Sink]) -> Value:
+        """A row is padded to a power of two. Stores can end with its last slice."""
+        count = emit.constant(group[0].demand.count, INDEX)
+        if not self._cropped.issuperset(sink.op for sink in group):
+            return count
+        needed = (_slices_inside(emit, sink) for sink in group)
+        return emit.unsigned("mini", count, reduce(partial(emit.unsigned, "maxi"), needed))
+
+
+def _is_cropped(analyses: Analyses, sink: _Sink) -> bool:
+    """Whether it is a store whose array may end before the last slice of even its first tile."""
+    if "view" not in sink.op.operands or sink.op.address.view.sparse_dim == sink.axis:
+        return False
+    extent, size = extent_of(sink.op.address, sink.axis), sink.op.payload.tile.shape[sink.axis]
+    if isinstance(extent, int):
+        return extent <= size - size // sink.demand.count
+    is_ragged = analyses[Bounds].checks(sink.op)[sink.axis] is Check.ELEMENTS
+    # A tile that was sized for its row needs both of its halves.
+    return is_ragged and sink.demand.count > 2 and extent.type == INDEX
+
+
+def _slices_inside(emit: Emitter, sink: _Sink) -> Value:
+    extent = extent_of(sink.op.address, sink.axis)
+    size = sink.op.payload.tile.shape[sink.axis] // sink.demand.count
+    if isinstance(extent, int):
+        extent = emit.constant(extent, INDEX)
+    padded = emit.unsigned("addi", extent, emit.constant(size - 1, INDEX))
+    return emit.unsigned("divi", padded, emit.constant(size, INDEX))
+
 
 def _fold(
     emit: Emitter, inner: Emitter, loop: Op, reduction: Op, tiles: list[Value]
@@ -260,6 +293,6 @@ def _fold(
     counter = body_of(loop).arguments[0]
     is_later = inner.splat(inner.less(inner.constant(0, INDEX), counter, unsigned=True), shape)
     return [
-        carry(loop, emit.undefined([tile.type])[0], partial, inner.select(is_later, combined, tile))
-        for partial, tile, combined in zip(partials, tiles, end.inputs, strict=True)
+        carry(loop, emit.undefined([tile.type])[0], so_far, inner.select(is_later, combined, tile))
+        for so_far, tile, combined in zip(partials, tiles, end.inputs, strict=True)
     ]
