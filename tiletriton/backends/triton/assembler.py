@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletriton.backends.triton import wgmma
+from tiletriton.backends.triton import mma_descriptors, wgmma
 from tiletriton.backends.triton.library import triton
 from tiletriton.base.errors import CompileError
 from tiletriton.base.targets import Target
@@ -71,7 +71,7 @@ def assemblable(ptx: str, target: Target) -> str:
     """The PTX in a form that its assembler gets right."""
     if wgmma.has_register_operand(ptx) and choose(target, ptx).release < (13, 3):
         ptx = wgmma.with_fresh_operands(wgmma.with_full_waits(ptx))
-    return _without_negations(ptx)
+    return _without_negations(mma_descriptors.with_wide_sums(ptx))
 
 
 def _without_negations(ptx: str) -> str:

@@ -6,6 +6,7 @@ import re
 import cuda.tile as ct
 import numpy as np
 import pytest
+from devices import Gpu
 from numpy.testing import assert_array_equal
 
 import tiletriton
@@ -122,3 +123,33 @@ def test_its_slot_is_not_refilled_under_the_mma(twice_used):
     assert "num_stages=1" in code(linear_and_sums, twice_used, "triton")
     square = [np.zeros((128, 128), np.float16)] * 2 + [np.zeros((128, 128), np.float32)]
     assert leaves_an_mma_in_flight(code(linear, square, "ptx"))
+
+
+@ct.kernel
+def wide_keys(q, k, out):
+    """The keys fit shared memory only once, so the descriptors of both dots never change."""
+    queries, total = ct.load(q, (0, 0), (512, 16)), ct.zeros((512, 16), ct.float32)
+    for n in range(ct.num_tiles(k, 0, (128, 512))):
+        keys = ct.load(k, (n, 0), (128, 512))
+        scores = ct.mma(keys, queries, ct.zeros((128, 16), ct.float32))
+        total = ct.mma(ct.transpose(keys), ct.maximum(scores, 0.0).astype(k.dtype), total)
+    ct.store(out, (0, 0), total)
+
+
+@pytest.fixture
+def latent(rng):
+    q, k = (rng.integers(-1, 2, shape).astype(np.float16) for shape in ((512, 16), (384, 512)))
+    return q, k, np.zeros((512, 16), np.float32)
+
+
+def test_descriptors_that_a_loop_keeps_do_not_spill(latent):
+    report = tiletriton.triton_kernel(wide_keys, latent, target="sm_90", num_warps=4).report()
+    assert report.spilled_bytes == 0
+
+
+@pytest.mark.gpu
+def test_they_still_point_at_their_operands(latent):
+    q, k, out = latent
+    Gpu().launch(wide_keys, 1, *latent, num_warps=4)
+    wide = k.astype(np.float32)
+    assert_array_equal(out, wide.T @ np.maximum(wide @ q, 0))
