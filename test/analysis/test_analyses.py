@@ -32,6 +32,7 @@ from tiletriton.analysis.offsets import offsets_of, runs
 from tiletriton.analysis.parameters import interface
 from tiletriton.analysis.ranges import Ranges
 from tiletriton.analysis.register_pressure import RegisterPressure
+from tiletriton.analysis.repeats import repeats
 from tiletriton.analysis.rows import divide_rows
 from tiletriton.analysis.sharing import sharing_order
 from tiletriton.analysis.streams import Streams
@@ -192,6 +193,7 @@ FACTS = {
     "pipelining": of_ops(is_loop, rearranging),
     "ranges": lambda a, value: a[Ranges][value],
     "register_pressure": pressure,
+    "repeats": of_ops(is_access, lambda a, op: [name(x.result) for x, y in repeats(a) if y is op]),
     "sharing": lambda a, value: sharing_order(a),
     "trends": lambda a, value: sorted(a[Trends][value]),
     "uniformity": lambda a, value: a[Uniformity][value].name,

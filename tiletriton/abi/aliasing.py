@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiletriton.abi.arguments import Array, arrays_in
+from tiletriton.abi.interface import Pairs
 from tiletriton.abi.parameters import AddressParameter, ArrayParameter, Binding, PointerParameter
 
 #: The exact test is an integer program. Beyond this much work, two arrays are taken to overlap.
@@ -49,18 +50,28 @@ def alias_groups(bindings: Sequence[Binding]) -> dict[int, int]:
     return groups
 
 
-def twins(bindings: Sequence[Binding]) -> dict[int, int]:
-    """For the position of each array that is the same as a written one, that one's position."""
+def twins(bindings: Sequence[Binding], alike: Pairs) -> dict[int, int]:
+    """For the position of each array that is the same as a written one, or as one that it is
+    `alike`, that one's position. For other arrays, this is not worth a variant."""
+    keys = identities(bindings)
+    found = {b: a for a, b in alike if a in keys and keys[a] == keys.get(b)}
     written: dict[Hashable, int] = {}
-    found = {}
-    for binding in sorted(bindings, key=is_written, reverse=True):
-        array, kind = binding.leaf.value, binding.parameter
-        if isinstance(kind, ArrayParameter) and isinstance(array, Array) and array.place:
-            key = array.pointer, array.dtype, array.shape, array.strides, kind.index_bits
+    for each in sorted(bindings, key=is_written, reverse=True):
+        if (key := keys.get(each.position)) and isinstance(each.parameter, ArrayParameter):
             if key in written:
-                found[binding.position] = written[key]
-            elif kind.written and array.span:
-                written[key] = binding.position
+                found[each.position] = written[key]
+            elif each.parameter.written:
+                written[key] = each.position
+    return found
+
+
+def identities(bindings: Sequence[Binding]) -> dict[int, Hashable]:
+    """For the position of each array with elements, a key that only the very same array has."""
+    found: dict[int, Hashable] = {}
+    for kind, leaf, position in bindings:
+        x = leaf.value
+        if isinstance(kind, ArrayParameter) and isinstance(x, Array) and x.place and x.span:
+            found[position] = x.pointer, x.dtype, x.shape, x.strides, kind.index_bits
     return found
 
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from tiletriton.base.elements import Number
 from tiletriton.base.errors import Location
 
+#: Of flat positions.
+Pairs = tuple[tuple[int, int], ...]
+
 
 @dataclass(frozen=True)
 class Formal:
@@ -42,3 +45,5 @@ class Interface:
     loops_over_grid: bool
     #: The elements of the largest result of a dot.
     largest_dot: int
+    #: Pairs of pointers for which one load would serve two dots, if they were one array.
+    alike: Pairs

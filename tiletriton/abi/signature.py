@@ -122,10 +122,11 @@ class Signature:
                     f"{first.leaf.label} and {second.leaf.label} overlap, "
                     "and it was compiled for separate arrays"
                 )
-        paired = [x for x in bindings if getattr(x.parameter, "twin", None) is not None]
-        for each in paired:
-            if aliasing.twins(bindings).get(each.position) != each.parameter.facts()[0].same_as:
-                raise ArgumentError(f"it was compiled for a {each.leaf.label} that is passed twice")
+        keys = aliasing.identities(bindings)
+        for parameter, leaf, position in bindings:
+            twin = parameter.twin if isinstance(parameter, ArrayParameter) else None
+            if twin is not None and (twin not in keys or keys[twin] != keys.get(position)):
+                raise ArgumentError(f"it was compiled for a {leaf.label} that is passed twice")
         return Bound(bindings, [*values, *[Seed()] * self.seed])
 
     def _map(self, change: Callable[[LeafParameter, int], LeafParameter]) -> Signature:

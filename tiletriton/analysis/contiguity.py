@@ -32,6 +32,15 @@ def only_moves_unit_axes(op: Op) -> bool:
     return [n for n in before if n > 1] == [n for n in after if n > 1]
 
 
+def can_mirror(op: Op) -> bool:
+    """Whether it can work on transposed tiles. What depends on the order of elements can't."""
+    if op.has(Trait.DOT):
+        return len(op.result.tile.shape) == 2
+    if op.name == "constant":
+        return len(op.attributes["value"]) == 1 or len(op.result.tile.shape) < 2
+    return op.name != "print_tko" and (op.name != "reshape" or only_moves_unit_axes(op))
+
+
 def moved_axes(op: Op) -> dict[int, int] | None:
     """For an op that keeps its source's long axes whole, where each of them goes."""
     if op.name == "permute":

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tiletriton.abi.interface import Formal, Interface
+from tiletriton.abi.interface import Formal, Interface, Pairs
 from tiletriton.analysis.effects import Origins
 from tiletriton.analysis.estimates import Estimates
 from tiletriton.analysis.graph import FlowGraph
 from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.repeats import repeats
 from tiletriton.analysis.views import extent_of, unwrap
 from tiletriton.base.errors import BytecodeError
 from tiletriton.ir.control import controls
@@ -57,7 +58,14 @@ def interface(analyses: Analyses) -> Interface:
         )
     on_grid = any(x.op and x.op.name in _GRID_QUERIES for x in counts)
     largest = max((op.result.tile.count for op in function.body.find(Trait.DOT)), default=0)
-    return Interface(function.name, function.location, tuple(formals), on_grid, largest)
+    alike = _alike(analyses)
+    return Interface(function.name, function.location, tuple(formals), on_grid, largest, alike)
+
+
+def _alike(analyses: Analyses) -> Pairs:
+    origins = analyses[Origins]
+    pairs = (sorted(origins.of_access(a) | origins.of_access(b)) for a, b in repeats(analyses))
+    return tuple(sorted({(each[0], each[1]) for each in pairs if len(each) == 2}))
 
 
 def _loop_inputs(analyses: Analyses) -> set[Value]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tiletriton.abi.arguments import HOST, ArrayList, Call
 from tiletriton.abi.grid import Grid, parse_grid
+from tiletriton.abi.interface import Pairs
 from tiletriton.abi.kernel import Binary, Program
 from tiletriton.abi.signature import Bound
 from tiletriton.base.errors import ArgumentError, Location, TileTritonError
@@ -40,6 +41,8 @@ class Selection(NamedTuple):
     device: Device
     loaded: Loaded
     validity: Validity
+    #: The flat arguments for which other code is chosen, once they are equal or no longer are.
+    alike: Pairs
     suits: Suits = lambda grid: True
 
 
@@ -111,7 +114,7 @@ class Dispatcher(ABC):
         self, grid: object, args: Sequence[object], stream: object, dependent: bool
     ) -> Ready:
         sizes = parse_grid(grid)
-        call, bound, device, loaded, validity, suits = self.select(args, sizes, stream)
+        call, bound, device, loaded, validity, alike, suits = self.select(args, sizes, stream)
         if stream is not None and call.place == HOST and stand_in():
             label = call.arrays[0].label
             raise ArgumentError(f"the launch names a GPU's stream, and {label} is on the host")
@@ -122,7 +125,7 @@ class Dispatcher(ABC):
         if call.steps is not None and call.arrays and validity is not Validity.NONE:
             cache, self._guard = self._cache_for(Plan.of(call.steps, bound.bindings))
             can_patch = validity is Validity.SAME_CLASSES
-            cache.learn(grid, args, dependent, bound, ready, can_patch=can_patch)
+            cache.learn(grid, args, dependent, bound, ready, alike, can_patch=can_patch)
         return ready._replace(owners=call.arrays)
 
     def _cache_for(self, plan: Plan) -> tuple[InlineCache, Guard[Ready]]:

@@ -35,6 +35,10 @@ class ExportedDispatcher(Dispatcher):
         self._variants, self._captured = stored.variants, list(map(Bits, stored.captured))
         self._labels = labels(stored.parameter_names, len(stored.parameter_names))
         self._targets = list(dict.fromkeys(each.program.target for each in stored.variants))
+        facts = (
+            x for each in stored.variants for x in enumerate(each.signature.specialization().facts)
+        )
+        self._alike = tuple({(x.same_as, n) for n, x in facts if x.same_as is not None})
         self._loaded: dict[Hashable, Loaded] = {}
         self._globals: dict[Hashable, object] = {}
 
@@ -76,7 +80,7 @@ class ExportedDispatcher(Dispatcher):
                 continue
             # Whether a conversion is exact depends on more than the number's class.
             validity = Validity.SAME_ARGUMENTS if convert else Validity.SAME_CLASSES
-            return Selection(call, bound, device, self._load(device, number), validity)
+            return Selection(call, bound, device, self._load(device, number), validity, self._alike)
         raise refusal
 
     def _target_on(self, device: Device) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from tiletriton.abi.aliasing import is_written
 from tiletriton.abi.arguments import Array, ArrayList, Word, arrays_in, disowned, word_of
 from tiletriton.abi.grid import Grid, parse_grid
+from tiletriton.abi.interface import Pairs
 from tiletriton.abi.parameters import ScalarParameter
 from tiletriton.abi.signature import Bound
 from tiletriton.dispatch.guard import Guard, Layout, Plan, make_guard
@@ -66,7 +67,7 @@ class Template:
 class _Patcher:
     """The templates for one layout and one class of each word, by how the arrays overlap."""
 
-    def __init__(self, plan: Plan, bound: Bound, template: Template) -> None:
+    def __init__(self, plan: Plan, bound: Bound, template: Template, alike: Pairs) -> None:
         by_step = {each.leaf.step: each for each in bound.bindings}
         self._words = template.words
         patched = [by_step[step] for step in plan.words()]
@@ -90,6 +91,7 @@ class _Patcher:
             for second in spans
             if first < second and not written.isdisjoint((first, second))
         ]
+        self._pairs += [(a, b, -1, 1) for a, b in alike if a in spans and b in spans]
         self.templates: dict[Hashable, list[Template]] = {}
 
     def patch(self, dispatch: Hashable, given: Sequence[Any], rooms: Sequence[int]) -> Ready | None:
@@ -156,6 +158,7 @@ class InlineCache:
         dependent: bool,
         bound: Bound,
         ready: Ready,
+        alike: Pairs,
         *,
         can_patch: bool,
     ) -> None:
@@ -166,7 +169,7 @@ class InlineCache:
             # A list has too many addresses to compare with all others at each launch.
             if can_patch and not any(isinstance(word, ArrayList) for word in ready.words):
                 if (patcher := self._patchers.get(kind)) is None:
-                    patcher = _Patcher(self._plan, bound, ready.template)
+                    patcher = _Patcher(self._plan, bound, ready.template, alike)
                     _remember(self._patchers, kind, patcher, _MAX_REMEMBERED)
                 overlaps = patcher.overlaps(ready.words)
                 templates = [ready.template, *patcher.templates.get(overlaps, ())][:_MAX_FORMS]

@@ -180,7 +180,7 @@ class JitDispatcher(Dispatcher):
         if settings.observers():
             kernel = pending.name, self._source, signature, _flat_names(bound)
             loaded = Observed(Variant(*kernel, job, device, loaded, outline(call)))
-        return Selection(call, bound, device, loaded, validity, suits)
+        return Selection(call, bound, device, loaded, validity, interface.alike, suits)
 
     def probe(self, args: Sequence[object], grid: object, stream: object, seconds: float) -> None:
         """Run a launch in another process, on copies. See `tuning.probe`."""
@@ -220,10 +220,13 @@ class JitDispatcher(Dispatcher):
         if groups:
             bytecode, interface = self._bytecode(declared := declared.aliased(groups), target)
             signature = declared.refined(call, interface)
+        if target.matrix_instruction != "wgmma":
+            # Elsewhere, a tile that two dots share would wait in registers.
+            interface = replace(interface, alike=())
         if general:
             signature = signature.allowing_empty_arrays()
-        elif groups:
-            signature = signature.with_twins(twins(signature.pair(call)))
+        elif groups or interface.alike:
+            signature = signature.with_twins(twins(signature.pair(call), interface.alike))
         job = Job(bytecode, self.name, signature.specialization(), target, self._request.options)
         return Translation(job, signature, signature.bind(call), interface)
 

@@ -23,6 +23,7 @@ from tiletriton.passes.canonical import (
     orient_reductions,
     prove_bounds,
     rebase_counters,
+    share_operands,
     simplify,
     sink_reductions,
     slice_dots,
@@ -61,6 +62,7 @@ CANONICAL: dict[str, Pass] = {
     "unroll": unroll.run,
     "cse": cse.run,
     "dce": dce.run,
+    "share-operands": share_operands.run,
     # A proof needs the loops as they were written, so it is recorded before they are cut up.
     "prove-bounds": prove_bounds.run,
     "loop-split": loop_split.run,

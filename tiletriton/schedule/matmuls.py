@@ -19,6 +19,7 @@ from tiletriton.ir.traits import Trait
 
 #: From this many elements on, an accumulator's epilogue is worth hiding.
 LARGE_ACCUMULATOR = 128 * 128
+_NARROW = 32
 
 
 class Matmuls:
@@ -77,8 +78,10 @@ class Matmuls:
 
     @property
     def usual_warps(self) -> int:
-        """One warp group, unless a large accumulator shares its registers with other work."""
-        is_large = any(op.result.tile.count >= LARGE_ACCUMULATOR for op in self.dots)
+        """One warp group, unless a large accumulator shares its registers with other work. A narrow
+        one leaves that work too few elements to share out."""
+        tiles = (op.result.tile for op in self.dots)
+        is_large = any(x.count >= LARGE_ACCUMULATOR and x.shape[-1] > _NARROW for x in tiles)
         return 8 if is_large and (self._is_indirect or not self._is_matmul) else 4
 
     @property

@@ -88,10 +88,13 @@ class Resources:
 
     def _rings(self, phase: Phase, stages: int) -> int:
         """Operands that come through registers take one more buffer, and the others all."""
-        staged = self.buffers(phase.loop, stages).in_shared_memory
+        buffers = self.buffers(phase.loop, stages)
+        staged = buffers.in_shared_memory
         feeds = [(x, self._analyses[Feeds][x]) for x in (dot.operand("rhs") for dot in phase.dots)]
         direct = {x for x, feed in feeds if feed and feed.load in staged and not feed.conversions}
         passing = [x.tile.size for x, _ in feeds if x not in direct]
+        if buffers.is_partial:
+            passing += [x.result.tile.size for x in phase.accesses if x.is_load and x not in staged]
         # AMD's pipeline keeps one of its stages in registers.
         depth = max(stages - 1, 1) if self._target.vendor.buffer_ops else stages
         return depth * size_of(staged) + max(passing, default=0)

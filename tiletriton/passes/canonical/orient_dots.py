@@ -11,24 +11,26 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tiletriton.analysis.axes import closure
-from tiletriton.analysis.contiguity import Contiguity, long_axes, only_moves_unit_axes
+from tiletriton.analysis.contiguity import Contiguity, can_mirror, long_axes
 from tiletriton.analysis.feeds import Feeds
 from tiletriton.analysis.manager import Analyses
+from tiletriton.analysis.repeats import MIN_SIDE, are_tall, readers
 from tiletriton.analysis.work import Work
 from tiletriton.ir.core import DivBy, Op, SameElements
 from tiletriton.ir.traits import Trait
 from tiletriton.ir.types import Tile, TileView, Type
+from tiletriton.passes.canonical.cse import MAX_SHARED_BYTES
 from tiletriton.passes.unit import Unit
 
-#: Either side of a dot may be its rows, from the height of one `wgmma` on.
-MIN_SIDE = 64
 #: So many reductions across warps cost more than one operand on the wrong side.
 _REDUCTIONS_FOR_A_DOT = 2
 
 
 def run(unit: Unit) -> bool:
     ops = list(unit.function.body.walk())
-    if not all(map(_can_mirror, ops)) or _preference(unit.analyses, ops) <= 0:
+    if not all(map(can_mirror, ops)):
+        return False
+    if (_for_sharing(unit) or _preference(unit.analyses, ops)) <= 0:
         return False
     for op in ops:
         _mirror(op)
@@ -37,13 +39,16 @@ def run(unit: Unit) -> bool:
     return True
 
 
-def _can_mirror(op: Op) -> bool:
-    """What depends on the row-major order of elements can't be."""
-    if op.has(Trait.DOT):
-        return len(op.result.tile.shape) == 2
-    if op.name == "constant":
-        return len(op.attributes["value"]) == 1 or len(op.result.tile.shape) < 2
-    return op.name != "print_tko" and (op.name != "reshape" or only_moves_unit_axes(op))
+def _for_sharing(unit: Unit) -> int:
+    """Positive if it takes transposing for `wgmma` to read the large tiles that dots share."""
+    dots = [
+        dot
+        for load, own in readers(unit.analyses).items()
+        if len(own) > 1 and load.result.tile.size > MAX_SHARED_BYTES
+        for dot in own
+    ]
+    gain = are_tall(dots, mirrored=True) - are_tall(dots, mirrored=False)
+    return gain if unit.target.matrix_instruction == "wgmma" else 0
 
 
 def _preference(analyses: Analyses, ops: list[Op]) -> int:
