@@ -122,11 +122,11 @@ class Signature:
                     f"{first.leaf.label} and {second.leaf.label} overlap, "
                     "and it was compiled for separate arrays"
                 )
-        keys = aliasing.identities(bindings)
         for parameter, leaf, position in bindings:
-            twin = parameter.twin if isinstance(parameter, ArrayParameter) else None
-            if twin is not None and (twin not in keys or keys[twin] != keys.get(position)):
-                raise ArgumentError(f"it was compiled for a {leaf.label} that is passed twice")
+            if isinstance(parameter, ArrayParameter) and (twin := parameter.twin) is not None:
+                keys = aliasing.identities(bindings)
+                if twin not in keys or keys[twin] != keys.get(position):
+                    raise ArgumentError(f"it was compiled for a {leaf.label} that is passed twice")
         return Bound(bindings, [*values, *[Seed()] * self.seed])
 
     def _map(self, change: Callable[[LeafParameter, int], LeafParameter]) -> Signature:

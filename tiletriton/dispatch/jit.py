@@ -220,9 +220,6 @@ class JitDispatcher(Dispatcher):
         if groups:
             bytecode, interface = self._bytecode(declared := declared.aliased(groups), target)
             signature = declared.refined(call, interface)
-        if target.matrix_instruction != "wgmma":
-            # Elsewhere, a tile that two dots share would wait in registers.
-            interface = replace(interface, alike=())
         if general:
             signature = signature.allowing_empty_arrays()
         elif groups or interface.alike:
@@ -233,7 +230,11 @@ class JitDispatcher(Dispatcher):
     def _bytecode(self, declared: Signature, target: Target) -> tuple[bytes, Interface]:
         def make() -> tuple[bytes, Interface]:
             bytecode = self._source.bytecode(declared, target)
-            return bytecode, pipeline.read_interface(bytecode, self.name)
+            interface = pipeline.read_interface(bytecode, self.name)
+            if target.matrix_instruction != "wgmma":
+                # There, a tile that two dots share would wait in registers.
+                interface = replace(interface, alike=())
+            return bytecode, interface
 
         return self._bytecodes.get((declared, target.name, self.revision and self.revision()), make)
 

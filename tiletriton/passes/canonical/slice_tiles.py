@@ -255,7 +255,7 @@ class _Writer:
 
 def _is_cropped(analyses: Analyses, sink: _Sink) -> bool:
     """Whether it is a store whose array may end before the last slice of even its first tile."""
-    if "view" not in sink.op.operands or sink.op.address.view.sparse_dim == sink.axis:
+    if "view" not in sink.op.operands:
         return False
     extent, size = extent_of(sink.op.address, sink.axis), sink.op.payload.tile.shape[sink.axis]
     if isinstance(extent, int):
